@@ -1,0 +1,12 @@
+"""Cross-connected detection and segmentation for MMDetection and MMSegmentation.
+
+Importing the package loads no torch: registries import their modules on first use.
+"""
+
+from mmxconn.compat import config_package, mmcv_ext
+from mmxconn.version import __version__
+
+config_package.register()
+mmcv_ext.supply_if_absent()
+
+__all__ = ["__version__"]

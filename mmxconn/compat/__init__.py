@@ -1,0 +1,1 @@
+"""Repairs of upstream, each with its reason."""

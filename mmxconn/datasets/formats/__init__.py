@@ -1,0 +1,1 @@
+"""Pure file readers and writers. None of them imports torch."""

@@ -1,0 +1,2 @@
+Import:
+  - configs/xconn/metafile.yml

@@ -1,0 +1,79 @@
+"""Packaging. `mim` looks for tools and configs in `<package>/.mim`, so both installs fill it."""
+
+import runpy
+import shutil
+from pathlib import Path
+
+from setuptools import find_packages, setup
+from setuptools.command.build_py import build_py
+from setuptools.command.editable_wheel import editable_wheel
+
+ROOT = Path(__file__).resolve().parent
+MIM_CONTENTS = ("tools", "configs", "model-index.yml")
+
+
+class BuildWithMimFolder(build_py):
+    def run(self) -> None:
+        package = Path(self.build_lib, "mmxconn")
+        # Left-overs of an earlier build would ship files that have since been deleted.
+        shutil.rmtree(package, ignore_errors=True)
+        super().run()
+        if self.editable_mode:
+            return
+
+        def unwanted(folder: str, names: list[str]) -> list[str]:
+            if Path(folder) == ROOT:
+                return [name for name in names if name not in MIM_CONTENTS]
+            return ["__pycache__"]
+
+        shutil.copytree(ROOT, package / ".mim", ignore=unwanted)
+
+
+class EditableWithMimFolder(editable_wheel):
+    def _ensure_dist_info(self) -> None:
+        super()._ensure_dist_info()
+        mim_folder = ROOT / "mmxconn" / ".mim"
+        shutil.rmtree(mim_folder, ignore_errors=True)
+        mim_folder.mkdir()
+        for name in MIM_CONTENTS:
+            (mim_folder / name).symlink_to(Path("..", "..", name), (ROOT / name).is_dir())
+        # mim and mmengine join site-packages with the first line of this file to find a package.
+        # An absolute path survives that join, and so leads them to the checkout.
+        top_level = Path(self.dist_info_dir, "top_level.txt")
+        top_level.write_text(f"{ROOT / 'mmxconn'}\nmmxconn\n", encoding="utf-8")
+
+
+setup(
+    name="mmxconn",
+    version=runpy.run_path(str(ROOT / "mmxconn" / "version.py"))["__version__"],
+    description="Cross-connected detection and segmentation for MMDetection and MMSegmentation",
+    long_description=(ROOT / "README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    license="Apache-2.0",
+    python_requires=">=3.10",
+    packages=find_packages(include=["mmxconn", "mmxconn.*"]),
+    install_requires=[
+        "torch>=2.1",
+        "torchvision>=0.16",
+        "numpy>=1.24",
+        "mmengine>=0.10.3,<0.11",
+        "mmcv-lite>=2.1,<2.2",  # mmdet and mmseg refuse 2.2
+        "mmdet>=3.3,<3.4",
+        "mmsegmentation>=1.2.2,<1.3",
+        "openmim>=0.3.9",
+        "setuptools<81",  # mim and mmengine import pkg_resources
+        "ftfy",  # mmseg imports ftfy and regex without declaring them
+        "regex",
+        "filelock",
+        "huggingface_hub",
+        "lazy_loader",
+        "matplotlib",
+        "pillow>=10",
+        "platformdirs",
+        "safetensors",
+        "scipy",
+        "tabulate",
+        "tqdm",
+    ],
+    cmdclass={"build_py": BuildWithMimFolder, "editable_wheel": EditableWithMimFolder},
+)

@@ -54,6 +54,16 @@ def usual_protocol(ground_truth: GroundTruth) -> Protocol:
     return PLAIN
 
 
+def require_boxes(ground_truth: GroundTruth, classes: Sequence[str]) -> None:
+    """Refuse classes asked for by name that would be left out of the mean without a word."""
+    names, source = list(ground_truth.class_names), ground_truth.source
+    for name in classes:
+        if name not in names:
+            raise InputError(f"{source}: no class is named {name!r}; it has {names}")
+        if names.index(name) not in ground_truth.labels[~ground_truth.ignored]:
+            raise InputError(f"{source}: the class {name!r} has no box, so it has no miss rate")
+
+
 def fit_to_protocol(
     ground_truth: GroundTruth, protocol: Protocol, classes: Sequence[str] | None = None
 ) -> GroundTruth:
@@ -62,9 +72,6 @@ def fit_to_protocol(
     repeated = [name for name, count in Counter(names).items() if count > 1]
     if repeated:
         raise InputError(f"{source}: more than one category is named {repeated[0]!r}")
-    for name in classes or ():
-        if name not in names:
-            raise InputError(f"{source}: no class is named {name!r}; it has {names}")
     labels = [names.index(name) for name in classes or ()]
 
     if not protocol.official:

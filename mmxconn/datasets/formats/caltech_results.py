@@ -147,10 +147,9 @@ def _check_frame_numbering(videos: list[_VideoResults]) -> None:
         ((video.images >= 0) | video.one_frame_early).all() for video in videos
     )
     for video in videos:
-        if ran_on_scored_frames_only and video.one_frame_early.any():
-            frame = video.rows[video.one_frame_early.argmax(), 0]
+        if ran_on_scored_frames_only and video.one_frame_early.all():
             raise InputError(
-                f"{video.path}: frame {frame:g} seems counted from 0; {_FRAMES_FROM_ONE}"
+                f"{video.path}: frame {video.rows[0, 0]:g} seems counted from 0; {_FRAMES_FROM_ONE}"
             )
     if videos and all((video.images < 0).all() for video in videos):
         raise InputError(

@@ -13,7 +13,12 @@ from mmxconn.datasets.formats.caltech_results import write_caltech_results
 from mmxconn.datasets.formats.coco_json import write_coco_results
 from mmxconn.errors import InputError
 from mmxconn.evaluation.bootstrap import bootstrap, check_resamples
-from mmxconn.evaluation.loading import fit_to_protocol, is_folder_or_zip, load_ground_truth
+from mmxconn.evaluation.loading import (
+    fit_to_protocol,
+    is_folder_or_zip,
+    load_ground_truth,
+    require_boxes,
+)
 from mmxconn.evaluation.metrics.box_samples import (
     BoxSample,
     detections_of,
@@ -99,6 +104,8 @@ class MissRate(BaseMetric):
             self._write(ground_truth, detections)
         if self.format_only:
             return {}
+        if not self.protocol.official:
+            require_boxes(ground_truth, self.classes)
         self.subset_results = score(ground_truth, detections, self.protocol, self.subsets)
         self.records = [self._record(result) for result in self.subset_results]
         for record in self.records:
@@ -193,9 +200,11 @@ class MissRate(BaseMetric):
 
 def _flatten(records: Sequence[dict[str, Any]]) -> dict[str, float]:
     """The first subset's keys stand alone; the others' start with their subset's name."""
-    metrics = {}
+    metrics: dict[str, float] = {}
     for record in records:
-        values = {key: record[key] for key in ("miss_rate", "AP50") if key in record}
+        values: dict[str, float] = {
+            key: record[key] for key in ("miss_rate", "AP50") if key in record
+        }
         if "bootstrap" in record:
             values |= {f"miss_rate_{end}": record["bootstrap"][end] for end in ("low", "high")}
         if len(record["classes"]) > 1:

@@ -61,6 +61,8 @@ setup(
         "mmdet>=3.3,<3.4",
         "mmsegmentation>=1.2.2,<1.3",
         "openmim>=0.3.9",
+        # Later releases demand NumPy 2, which would break a user's torch 2.1 or 2.2.
+        "opencv-python<4.12",
         "setuptools<81",  # mim and mmengine import pkg_resources
         "ftfy",  # mmseg imports ftfy and regex without declaring them
         "regex",

@@ -50,7 +50,9 @@ class VGGStream(Stream):
                 first = len(layers)
                 if stage > 1 and conv == 1:
                     # Rounding up keeps the last rows and columns of an odd-sized map.
-                    layers.append(nn.Identity() if dilation > 1 else nn.MaxPool2d(2, ceil_mode=True))
+                    layers.append(
+                        nn.Identity() if dilation > 1 else nn.MaxPool2d(2, ceil_mode=True)
+                    )
                     stride *= 2 // dilation
                 layers.append(nn.Conv2d(channels, width, 3, padding=dilation, dilation=dilation))
                 layers.append(nn.ReLU(inplace=True))

@@ -94,7 +94,9 @@ class MultiTaskDetector(BaseModel):
             maps = self.extract_feat(inputs, tasks)
             return {task: self._run_head(task, maps[task]) for task in tasks}
         if mode not in ("loss", "predict") or data_samples is None:
-            raise ValueError(f"expected 'tensor', or 'loss' or 'predict' with samples; got {mode!r}")
+            raise ValueError(
+                f"expected 'tensor', or 'loss' or 'predict' with samples; got {mode!r}"
+            )
         return (self.loss if mode == "loss" else self.predict)(inputs, data_samples, tasks)
 
     def _run(self, layers: Callable[..., Any], *inputs: Any) -> Any:

@@ -1,0 +1,18 @@
+default_scope = "mmxconn"
+
+# The folder that holds the datasets. None is $MMXCONN_DATA, or else data/.
+data_root = None
+num_workers = 2
+randomness = dict(seed=0)
+
+default_hooks = dict(
+    logger=dict(type="LoggerHook", interval=50, log_metric_by_epoch=False),
+    checkpoint=dict(type="MultiTaskCheckpointHook", interval=1000, max_keep_ckpts=2),
+)
+log_processor = dict(type="TaskLogProcessor")
+visualizer = dict(type="Visualizer", vis_backends=[dict(type="LocalVisBackend")])
+env_cfg = dict(
+    cudnn_benchmark=False,
+    mp_cfg=dict(mp_start_method="fork", opencv_num_threads=0),
+    dist_cfg=dict(backend="nccl"),
+)

@@ -1,0 +1,53 @@
+"""The flags that `train` and `test` share. mim runs `train.py -h` first, so this loads no torch."""
+
+import argparse
+import os
+
+from mmengine.config import Config, DictAction
+
+from mmxconn.apis.config_files import load_config
+
+
+def config_parser(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("config", help="a config file")
+    parser.add_argument("--work-dir", help="for logs and checkpoints (default: work_dirs/CONFIG)")
+    parser.add_argument(
+        "--cfg-options",
+        nargs="+",
+        action=DictAction,
+        metavar="KEY=VALUE",
+        help="override settings, as in model.precision=fp32 data_root=/datasets",
+    )
+    parser.add_argument(
+        "--launcher",
+        choices=["none", "pytorch", "slurm", "mpi"],
+        default="pytorch" if "TORCHELASTIC_RUN_ID" in os.environ else "none",
+        help="how the processes were started (default: pytorch under torchrun, else none)",
+    )
+    parser.add_argument("--local-rank", "--local_rank", default="0", help=argparse.SUPPRESS)
+    return parser
+
+
+def config_from(args: argparse.Namespace) -> Config:
+    os.environ.setdefault("LOCAL_RANK", args.local_rank)
+    cfg = load_config(args.config, args.cfg_options, args.work_dir)
+    cfg.launcher = args.launcher
+    return cfg
+
+
+def apply_resume(cfg: Config, resume: str | None) -> None:
+    """`resume` is a checkpoint, `auto` for the work dir's newest, or None to follow the config."""
+    if resume is None and cfg.get("resume"):
+        resume = cfg.get("load_from") or "auto"
+    cfg.resume = resume is not None
+    if resume not in (None, "auto"):
+        cfg.resume_from = resume
+
+
+def limit_iterations(cfg: Config, max_iters: int) -> None:
+    """Make each step of the procedure `max_iters` long."""
+    cfg.train_cfg.max_iters = max_iters
+    for step in (cfg.get("single_task") or {}).values():
+        if step is not None:
+            step.setdefault("train_cfg", {})["max_iters"] = max_iters

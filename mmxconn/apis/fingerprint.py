@@ -1,0 +1,74 @@
+"""Names a single-task step by everything that its result depends on."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import torch
+from mmengine.config import Config
+from mmengine.device import get_device
+from mmengine.dist import get_world_size
+
+from mmxconn.apis.derive import used_sources
+from mmxconn.models.precision import compute_dtype
+from mmxconn.version import __version__
+
+# Every setting counts unless it is listed here, so that a new one can't be overlooked.
+_WITHOUT_EFFECT = {
+    *("work_dir", "resume", "resume_from", "launcher", "num_workers", "data_root", "sources"),
+    *("log_level", "log_processor", "visualizer", "experiment_name", "single_task"),
+}
+
+
+def _file_digest(path: str | Path) -> str:
+    digest = hashlib.sha256()
+    with open(path, "rb") as file:
+        while chunk := file.read(1 << 20):
+            digest.update(chunk)
+    return digest.hexdigest()
+
+
+def _settings(value: Any, key: str = "") -> Any:
+    """Without what inheriting from a package adds, and with local weights named by content."""
+    if isinstance(value, dict):
+        return {name: _settings(item, name) for name, item in value.items() if name != "_scope_"}
+    if isinstance(value, list | tuple):
+        return [_settings(item, key) for item in value]
+    if key in ("pretrained", "checkpoint", "load_from") and value and Path(value).is_file():
+        return _file_digest(value)
+    return value
+
+
+def _data_digest(frames: Iterable[dict]) -> str:
+    """Labels and file contents. Paths and dates play no part, so a dataset may be moved."""
+    digest = hashlib.sha256()
+    files: dict[str, None] = {}
+    for frame in frames:
+        files.update(dict.fromkeys(path for key, path in frame.items() if key.endswith("_path")))
+        digest.update(repr((frame["img_id"], frame.get("instances"))).encode())
+    with ThreadPoolExecutor() as pool:
+        digest.update("".join(pool.map(_file_digest, files)).encode())
+    return digest.hexdigest()
+
+
+def fingerprint(cfg: Config) -> str:
+    """`cfg` is a single-task config, before `for_training`."""
+    settings = {key: value for key, value in cfg.to_dict().items() if key not in _WITHOUT_EFFECT}
+    settings["train_cfg"].pop("val_interval", None)
+    for hook in ("logger", "checkpoint"):
+        settings["default_hooks"].pop(hook, None)
+    precision = settings["model"].pop("precision", "auto")
+    sources = []
+    for source in used_sources(cfg, "train"):
+        dataset = source.dataset_cfg("train")
+        dataset.pop("data_root", None)
+        # Held-out frames count too: a cascade head calibrates on them.
+        splits = [split for split in ("train", "val") if split in source.splits]
+        data = [_data_digest(source.build(split).frames()) for split in splits]
+        sources.append((source.name, dataset, source.batch_size, source.positive_share, data))
+    run = (__version__, get_world_size(), compute_dtype(precision, torch.device(get_device())))
+    text = json.dumps(_settings([settings, sources, run]), sort_keys=True, default=repr)
+    return hashlib.sha256(text.encode()).hexdigest()[:12]

@@ -1,0 +1,75 @@
+"""A config's `sources`: each dataset with its scale, patches, batch size and metrics."""
+
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import Config
+
+from mmxconn.datasets.base import FrameDataset
+from mmxconn.errors import InputError
+from mmxconn.registry import DATASETS, build_in_own_scope
+
+_PACK = dict(type="mmxconn.PackMultiTaskInputs")
+
+
+@dataclass
+class Source:
+    """One entry of `sources`. docs/configs.md describes the fields."""
+
+    name: str
+    dataset: dict
+    scale: float = 1.0
+    batch_size: int = 1
+    patches: dict | None = None
+    augment: list[dict] = field(default_factory=list)
+    positive_share: float | None = None
+    metrics: list[dict] = field(default_factory=list)
+    splits: tuple[str, ...] = ("train", "val", "test")
+    test_batch_size: int = 1
+
+    def dataset_cfg(self, split: str) -> dict:
+        if split == "train":
+            steps = [self._training_size(), *self.augment]
+        else:
+            steps = [dict(type="mmxconn.Rescale", scale=self.scale)]
+        return {**self.dataset, "split": split, "pipeline": [*steps, _PACK]}
+
+    def _training_size(self) -> dict:
+        if self.patches is not None:
+            return {"type": "mmxconn.RandomPatches", "scale": self.scale, **self.patches}
+        return dict(type="mmdet.Resize", scale_factor=float(self.scale), keep_ratio=True)
+
+    def build(self, split: str, **options: Any) -> FrameDataset:
+        return build_in_own_scope(DATASETS, {**self.dataset_cfg(split), **options})
+
+    @cached_property
+    def _unopened(self) -> FrameDataset:
+        return self.build("test", lazy_init=True)
+
+    @property
+    def tasks(self) -> tuple[str, ...]:
+        return self._unopened.tasks
+
+    def classes(self, task: str) -> tuple[str, ...]:
+        return self._unopened.classes(task)
+
+
+def read_sources(cfg: Config) -> list[Source]:
+    known = {each.name for each in fields(Source)} - {"name"}
+    sources = []
+    for name, entry in cfg.to_dict()["sources"].items():
+        if entry is None:  # how a child config drops a source
+            continue
+        if "dataset" not in entry or not known.issuperset(entry):
+            raise InputError(
+                f"{cfg.filename}: sources.{name} has {sorted(entry)}; it needs `dataset`, "
+                f"and may have {sorted(known)}"
+            )
+        if cfg.get("data_root"):
+            root = Path(cfg.data_root).expanduser().absolute()
+            own_root = Path(entry["dataset"].get("data_root", "")).expanduser()
+            entry["dataset"]["data_root"] = str(root / own_root)
+        sources.append(Source(name, **entry))
+    return sources

@@ -1,0 +1,124 @@
+"""What all of the project's datasets have in common."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from mmengine.dataset import BaseDataset
+
+from mmxconn.datasets.formats.images import read_image
+from mmxconn.datasets.formats.masks import read_mask
+from mmxconn.datasets.holdout import held_out
+from mmxconn.errors import InputError
+
+SPLITS = ("train", "val", "test")
+
+
+def data_folder() -> Path:
+    return Path(os.environ.get("MMXCONN_DATA") or "data")
+
+
+class FrameDataset(BaseDataset):
+    """Frames with boxes, masks or both.
+
+    A subclass lists the frames of the public training or test set, as dicts with `img_id`,
+    `img_path`, optionally `group` (the video or city), and `instances` (as in mmdet),
+    `seg_map_path` or both.
+
+    Args:
+        data_root: The dataset's folder; a relative one lies in `data/` or `$MMXCONN_DATA`.
+        split: `val` is a held-out part of the public training set, and `train` is the rest.
+        val_share: Roughly how much is held out.
+    """
+
+    LAYOUT = ""  # the expected folder tree and where to get it, for error messages
+    tasks: tuple[str, ...] = ()
+    mask_labels: dict[int, int] = {}  # a mask file's values -> class indices
+
+    def __init__(
+        self, *, data_root: str, split: str = "train", val_share: float = 0.1, **kwargs: Any
+    ) -> None:
+        if split not in SPLITS:
+            raise InputError(f"split is {split!r}; expected one of {SPLITS}")
+        if not 0 <= val_share < 1:
+            raise InputError(f"val_share is {val_share}; expected at least 0 and less than 1")
+        self.root = data_folder() / Path(data_root).expanduser()
+        self.split, self.val_share = split, val_share
+        super().__init__(data_root=str(self.root), test_mode=split != "train", **kwargs)
+
+    def classes(self, task: str) -> tuple[str, ...]:
+        """The names of the boxes' (`det`) or the masks' (`seg`) classes. Known before loading."""
+        return tuple(self.metainfo["classes"])
+
+    def list_frames(self, test_set: bool) -> list[dict]:
+        raise NotImplementedError
+
+    def missing(self, what: str) -> InputError:
+        return InputError(
+            f"{self.root.absolute()}: {what}. {type(self).__name__} expects\n{self.LAYOUT}\n"
+            "Datasets lie in data/, or in the folder that MMXCONN_DATA or `data_root` names."
+        )
+
+    def load_data_list(self) -> list[dict]:
+        if not self.root.is_dir():
+            raise self.missing("no such folder")
+        frames = self.list_frames(test_set=self.split == "test")
+        if not frames:
+            raise self.missing(f"no {'test' if self.split == 'test' else 'training'} images")
+        if self.split == "test":
+            return frames
+        is_val = held_out([frame.get("group", frame["img_id"]) for frame in frames], self.val_share)
+        keep = is_val if self.split == "val" else ~is_val
+        return [frame for frame, kept in zip(frames, keep, strict=True) if kept]
+
+    def _serialize_data(self) -> tuple[np.ndarray, np.ndarray]:
+        # mmengine cannot pack an empty list, which `val` is when nothing is held out.
+        return super()._serialize_data() if self.data_list else (np.empty(0), np.empty(0))
+
+    def frames(self) -> Iterator[dict]:
+        return map(self.get_data_info, range(len(self)))
+
+    def decode_image(self, frame: dict) -> np.ndarray:
+        return read_image(frame["img_path"])
+
+    def decode_mask(self, frame: dict) -> np.ndarray:
+        return read_mask(frame["seg_map_path"], self.mask_labels)
+
+    def load_frame(self, index: int) -> dict:
+        """The decoded image and labels, under the keys that mmdet's transforms use."""
+        frame = self.get_data_info(index)
+        image = self.decode_image(frame)
+        frame.update(img=image, img_shape=image.shape[:2], ori_shape=image.shape[:2])
+        if "det" in self.tasks:
+            frame.update(_box_arrays(frame.pop("instances")))
+        if "seg" in self.tasks:
+            mask = self.decode_mask(frame)
+            if mask.shape != image.shape[:2]:
+                raise InputError(
+                    f"{frame['seg_map_path']}: the mask is {mask.shape[1]}x{mask.shape[0]}, but "
+                    f"{frame['img_path']} is {image.shape[1]}x{image.shape[0]}"
+                )
+            frame.update(gt_seg_map=mask, seg_classes=self.classes("seg"))
+        return frame
+
+    def prepare_data(self, idx: int) -> Any:
+        """One sample; or a list, where a transform cuts several from the frame."""
+        result: Any = self.load_frame(idx)
+        for transform in self.pipeline.transforms:
+            if isinstance(result, list):
+                result = [cut for cut in map(transform, result) if cut is not None] or None
+            else:
+                result = transform(result)
+            if result is None:
+                break
+        return result
+
+
+def _box_arrays(instances: Sequence[dict]) -> dict[str, np.ndarray]:
+    return dict(
+        gt_bboxes=np.array([each["bbox"] for each in instances], np.float32).reshape(-1, 4),
+        gt_bboxes_labels=np.array([each["bbox_label"] for each in instances], np.int64),
+        gt_ignore_flags=np.array([each["ignore_flag"] for each in instances], bool),
+    )

@@ -1,0 +1,48 @@
+"""Decodes photographs into upright 8-bit BGR arrays."""
+
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image, ImageOps
+
+from mmxconn.errors import InputError
+
+IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm"}
+
+
+def list_images(folder: Path) -> list[Path]:
+    """The images in `folder`, without hidden files such as macOS's `._*`."""
+    return sorted(
+        path
+        for path in folder.glob("[!.]*")
+        if path.suffix.lower() in IMAGE_SUFFIXES and not path.is_dir()
+    )
+
+
+@contextmanager
+def open_image(name: str | Path, content: bytes | None = None) -> Iterator[Image.Image]:
+    """Open the file `name`, or `content` under that name. Decoding errors name it too.
+
+    Pillow refuses an image of over 178 megapixels from its header.
+    """
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+            with Image.open(name if content is None else io.BytesIO(content)) as image:
+                yield image
+    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+        raise InputError(f"{name}: not a readable image: {error}") from error
+
+
+def read_image(name: str | Path, content: bytes | None = None) -> np.ndarray:
+    with open_image(name, content) as image:
+        ImageOps.exif_transpose(image, in_place=True)
+        if image.mode.startswith("I"):  # Pillow's own conversion clips 16 bits at 255
+            return cv2.cvtColor((np.asarray(image) >> 8).astype(np.uint8), cv2.COLOR_GRAY2BGR)
+        rgb = image if image.mode == "RGB" else image.convert("RGB")
+        return cv2.cvtColor(np.asarray(rgb), cv2.COLOR_RGB2BGR)

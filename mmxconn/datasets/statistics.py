@@ -1,0 +1,20 @@
+"""Figures that are read off a training set."""
+
+import numpy as np
+
+from mmxconn.datasets.base import FrameDataset
+
+_FRAMES_READ = 300
+
+
+def balanced_class_weights(datasets: list[FrameDataset]) -> list[float]:
+    """Root inverse pixel frequency, over evenly spaced frames, with a mean of 1."""
+    class_count = len(datasets[0].classes("seg"))
+    pixels = np.zeros(class_count)
+    for dataset in datasets:
+        for index in range(0, len(dataset), -(-len(dataset) // _FRAMES_READ)):
+            mask = dataset.decode_mask(dataset.get_data_info(index))
+            pixels += np.bincount(mask.ravel(), minlength=class_count)[:class_count]
+    # A class that these frames lack is taken to be as rare as the rarest that they have.
+    weights = np.maximum(pixels, min(pixels[pixels > 0], default=1)) ** -0.5
+    return (weights / weights.mean()).round(4).tolist()

@@ -1,0 +1,117 @@
+"""Cuts training patches from a decoded frame."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+from mmcv.transforms import BaseTransform
+
+from mmxconn.datasets.formats.masks import IGNORED
+from mmxconn.datasets.transforms.rescale import resize_image
+from mmxconn.errors import InputError
+from mmxconn.registry import TRANSFORMS
+
+_IMAGENET_MEAN_BGR = (104, 116, 124)
+
+
+@TRANSFORMS.register_module()
+class RandomPatches(BaseTransform):
+    """Returns a list of `count` patches. Only their own pixels are resized, never the frame.
+
+    Args:
+        size: Width and height. A frame that is too small is padded with unlabelled pixels.
+        scale: Patch pixels for each frame pixel.
+        zoom: Range of a random further factor on `scale`.
+        stretch: The width changes by up to this factor against the height, either way.
+        focus: Share of the patches placed on a box, or on a pixel of `focus_classes`.
+        min_visible: A box with less than this share inside the patch becomes an ignore region.
+    """
+
+    def __init__(
+        self,
+        *,
+        size: tuple[int, int],
+        count: int = 1,
+        scale: float = 1.0,
+        zoom: tuple[float, float] = (1.0, 1.0),
+        stretch: float = 1.0,
+        focus: float = 0.0,
+        focus_classes: Sequence[str] = (),
+        min_visible: float = 0.7,
+    ) -> None:
+        if count < 1 or min(*size, scale, *zoom, stretch) <= 0:
+            raise InputError(
+                f"patch settings must be positive, got count={count}, size={size}, scale={scale}, "
+                f"zoom={zoom}, stretch={stretch}"
+            )
+        self.size, self.count = np.array(size), count
+        self.scale, self.zoom, self.stretch = scale, zoom, stretch
+        self.focus, self.focus_classes, self.min_visible = focus, focus_classes, min_visible
+
+    def transform(self, results: dict) -> list[dict]:
+        focused = np.random.rand(self.count) < self.focus
+        targets = self._targets(results) if focused.any() else np.empty((0, 4))
+        return [
+            self._cut(results, targets[np.random.randint(len(targets))] if on_target else None)
+            for on_target in focused & (len(targets) > 0)
+        ]
+
+    def _targets(self, frame: dict) -> np.ndarray:
+        """Boxes, one of which a focused patch holds."""
+        if not self.focus_classes:
+            if "gt_bboxes" not in frame:
+                raise InputError("`focus` needs `focus_classes` in a dataset that has no boxes")
+            return frame["gt_bboxes"][~frame["gt_ignore_flags"]]
+        classes = frame.get("seg_classes", ())
+        if unknown := [name for name in self.focus_classes if name not in classes]:
+            raise InputError(f"focus_classes has {unknown}, but the masks' classes are {classes}")
+        table = np.zeros(256, np.uint8)
+        table[[classes.index(name) for name in self.focus_classes]] = 1
+        points = cv2.findNonZero(cv2.LUT(frame["gt_seg_map"], table))
+        points = np.empty((0, 2)) if points is None else points.reshape(-1, 2)
+        return np.hstack([points, points + 1])
+
+    def _cut(self, frame: dict, target: np.ndarray | None) -> dict:
+        frame_size = np.array(frame["img"].shape[1::-1])
+        scale = self.scale * np.exp(np.random.uniform(*np.log(self.zoom)))
+        scales = scale * np.array([self.stretch ** np.random.uniform(-1, 1), 1])
+        window = np.clip(np.round(self.size / scales), 1, frame_size).astype(int)
+        low, high = np.zeros(2), frame_size - window
+        if target is not None:
+            # The window holds the target, or lies within a target that is larger than itself.
+            low, high = np.clip(np.sort([target[2:] - window, target[:2]], axis=0), low, high)
+        corner = np.random.randint(low.astype(int), high.astype(int) + 1)
+        rows, columns = (slice(corner[axis], corner[axis] + window[axis]) for axis in (1, 0))
+        filled = np.where(window < frame_size, self.size, np.round(window * scales))
+        filled = np.clip(filled, 1, self.size).astype(int)
+        width, height = filled.tolist()
+
+        patch = dict(frame, img_shape=tuple(self.size[::-1].tolist()))
+        patch["scale_factor"] = tuple((filled / window).tolist())
+        image = resize_image(frame["img"][rows, columns], width, height)
+        patch["img"] = self._pad(image, _IMAGENET_MEAN_BGR)
+        if "gt_seg_map" in frame:
+            mask = frame["gt_seg_map"][rows, columns]
+            mask = cv2.resize(mask, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
+            patch["gt_seg_map"] = self._pad(mask, (IGNORED,))
+        if "gt_bboxes" in frame:
+            patch.update(self._move_boxes(frame, corner, window, filled / window))
+        return patch
+
+    def _pad(self, array: np.ndarray, value: tuple[int, ...]) -> np.ndarray:
+        right, bottom = (self.size - array.shape[1::-1]).tolist()
+        return cv2.copyMakeBorder(array, 0, bottom, 0, right, cv2.BORDER_CONSTANT, value=value)
+
+    def _move_boxes(
+        self, frame: dict, corner: np.ndarray, window: np.ndarray, scales: np.ndarray
+    ) -> dict[str, np.ndarray]:
+        whole = frame["gt_bboxes"].reshape(-1, 2, 2).clip(0, frame["img"].shape[1::-1]) - corner
+        inside = whole.clip(0, window)
+        whole_area, area = ((boxes[:, 1] - boxes[:, 0]).prod(axis=1) for boxes in (whole, inside))
+        ignored = frame["gt_ignore_flags"] | (area < self.min_visible * whole_area)
+        kept = area > 0
+        return dict(
+            gt_bboxes=(inside * scales).reshape(-1, 4)[kept].astype(np.float32),
+            gt_bboxes_labels=frame["gt_bboxes_labels"][kept],
+            gt_ignore_flags=ignored[kept],
+        )

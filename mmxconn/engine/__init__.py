@@ -1,0 +1,16 @@
+"""Importing this package registers the loops and hooks."""
+
+from mmxconn.engine.checkpoint_hook import MultiTaskCheckpointHook
+from mmxconn.engine.eval_loops import MultiTaskTestLoop, MultiTaskValLoop
+from mmxconn.engine.log_processor import TaskLogProcessor
+from mmxconn.engine.runner import MultiTaskRunner
+from mmxconn.engine.train_loop import MultiTaskLoop
+
+__all__ = [
+    "MultiTaskCheckpointHook",
+    "MultiTaskLoop",
+    "MultiTaskRunner",
+    "MultiTaskTestLoop",
+    "MultiTaskValLoop",
+    "TaskLogProcessor",
+]

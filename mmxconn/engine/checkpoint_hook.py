@@ -1,0 +1,82 @@
+"""When `MultiTaskLoop` saves, and what it keeps."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+from mmengine.dist import is_main_process
+from mmengine.hooks import Hook
+from mmengine.runner import Runner
+
+from mmxconn.engine.work_dir import FINAL, periodic_checkpoints
+from mmxconn.registry import HOOKS
+
+LOWER_IS_BETTER = ("miss_rate", "loss")
+
+
+@HOOKS.register_module()
+class MultiTaskCheckpointHook(Hook):
+    """Writes `iter_N.pth` to resume from, `best_TASK.pth`, and `final.pth` at the end.
+
+    Args:
+        interval: Iterations between the checkpoints to resume from.
+        max_keep_ckpts: How many of those to keep; all, if not positive.
+        best: For each task, the validation score that chooses its best checkpoint.
+    """
+
+    priority = "VERY_LOW"
+
+    def __init__(
+        self, *, interval: int = 1000, max_keep_ckpts: int = 2, best: dict[str, str] | None = None
+    ) -> None:
+        self.interval, self.max_keep_ckpts, self.best = interval, max_keep_ckpts, best or {}
+        self.best_scores: dict[str, float] = {}
+        self._due = False
+
+    def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
+        if runner._resume:
+            self.best_scores = dict(checkpoint["meta"].get("best_scores", {}))
+
+    def after_train_iter(self, runner: Runner, batch_idx: int, **unused: Any) -> None:
+        done = runner.iter + 1
+        self._due |= self.every_n_train_iters(runner, self.interval) or done == runner.max_iters
+        # Saved before its validation, a resumed run would never get that score.
+        if not runner.train_loop.validates_after(done):
+            self._save_if_due(runner, done)
+
+    def after_val_epoch(self, runner: Runner, metrics: dict[str, float]) -> None:
+        for task, key in self.best.items():
+            score = float(metrics.get(key, math.nan))
+            sign = -1 if any(word in key for word in LOWER_IS_BETTER) else 1
+            # A tie goes to the later weights, which have trained longer.
+            if sign * score >= sign * self.best_scores.get(task, -sign * math.inf):
+                self.best_scores[task] = score
+                self._save(runner, f"best_{task}.pth", runner.iter, resumable=False)
+                runner.logger.info(f"Saved best_{task}.pth: {key} is {score:.2f}")
+        self._save_if_due(runner, runner.iter)
+
+    def after_train(self, runner: Runner) -> None:
+        self._save(runner, FINAL, runner.iter, resumable=False)
+
+    def _save_if_due(self, runner: Runner, done: int) -> None:
+        # Accumulated gradients are not in a checkpoint, so it waits for their update.
+        if not self._due or not runner.optim_wrapper.should_update():
+            return
+        self._due = False
+        self._save(runner, f"iter_{done}.pth", done, resumable=True)
+        if self.max_keep_ckpts > 0 and is_main_process():
+            saved = periodic_checkpoints(Path(runner.work_dir))
+            # Files of later iterations are ones that resume passed over as damaged.
+            newest = saved.index(Path(runner.work_dir, f"iter_{done}.pth"))
+            for path in saved[: newest + 1][: -self.max_keep_ckpts]:
+                path.unlink()
+
+    def _save(self, runner: Runner, name: str, done: int, *, resumable: bool) -> None:
+        runner.save_checkpoint(
+            runner.work_dir,
+            name,
+            save_optimizer=resumable,
+            save_param_scheduler=resumable,
+            meta=dict(iter=done, best_scores=self.best_scores),
+            by_epoch=False,
+        )

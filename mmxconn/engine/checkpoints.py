@@ -1,0 +1,61 @@
+"""The checkpoint format: tensors and plain data, written whole or not at all."""
+
+from collections.abc import Mapping
+from pathlib import Path, PurePath
+from typing import Any
+
+import numpy as np
+import torch
+
+from mmxconn.atomic import atomic_write
+from mmxconn.compat.safe_load import read_checkpoint
+from mmxconn.errors import InputError
+
+FORMAT_VERSION = 1
+
+
+def to_plain(value: Any) -> Any:
+    """A copy that `torch.load(weights_only=True)` opens."""
+    if isinstance(value, torch.Tensor):
+        return value.detach().cpu()
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return {to_plain(key): to_plain(item) for key, item in value.items()}
+    if isinstance(value, tuple):
+        return tuple(map(to_plain, value))
+    if isinstance(value, list | range | set):
+        return list(map(to_plain, value))
+    if isinstance(value, PurePath):
+        return str(value)
+    if isinstance(value, type):  # a config may give a class in place of its name
+        return f"{value.__module__}.{value.__qualname__}"
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    raise TypeError(f"a checkpoint holds tensors and plain data only, got {type(value).__name__}")
+
+
+def write_checkpoint(checkpoint: dict, path: Path) -> None:
+    plain = to_plain(checkpoint)
+    plain["meta"]["format_version"] = FORMAT_VERSION
+    try:
+        with atomic_write(path) as file:
+            torch.save(plain, file)
+    except (OSError, RuntimeError) as error:
+        # torch reports a failed write as a RuntimeError about file positions.
+        cause = error.__context__ if isinstance(error.__context__, OSError) else error
+        raise InputError(
+            f"{path}: could not write the checkpoint ({cause}). Earlier checkpoints are intact: "
+            "make room, and go on with --resume."
+        ) from error
+
+
+def open_checkpoint(path: str | Path) -> dict:
+    checkpoint = read_checkpoint(path)
+    version = checkpoint.setdefault("meta", {}).get("format_version", FORMAT_VERSION)
+    if version != FORMAT_VERSION:
+        raise InputError(
+            f"{path}: checkpoint format {version}, but this release reads {FORMAT_VERSION}. "
+            "Upgrade mmxconn."
+        )
+    return checkpoint

@@ -1,0 +1,53 @@
+"""Several processes, on GPUs or on the CPU."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from typing import TypeVar
+
+import torch
+from mmengine.dist import broadcast_object_list, init_dist, is_distributed, is_main_process
+from mmengine.model import MMDistributedDataParallel, is_model_wrapper
+from torch import nn
+
+from mmxconn.errors import InputError
+
+Result = TypeVar("Result")
+
+
+def join_process_group(launcher: str, dist_cfg: dict) -> None:
+    if launcher == "none" or is_distributed():
+        return
+    if launcher == "pytorch" and not torch.cuda.is_available():
+        # mmengine selects a CUDA device whatever the backend.
+        timeout = timedelta(seconds=dist_cfg.get("timeout", 1800))
+        torch.distributed.init_process_group("gloo", timeout=timeout)
+    else:
+        init_dist(launcher, **dist_cfg)
+
+
+def wrap_distributed(model: nn.Module, *, find_unused_parameters: bool) -> nn.Module:
+    device = next(model.parameters()).device
+    return MMDistributedDataParallel(
+        module=model,
+        device_ids=None if device.type == "cpu" else [device.index],
+        broadcast_buffers=False,
+        find_unused_parameters=find_unused_parameters,
+    )
+
+
+def unwrap(model: nn.Module) -> "torch.nn.Module | MMDistributedDataParallel":
+    return model.module if is_model_wrapper(model) else model
+
+
+def on_main_process(compute: Callable[[], Result]) -> Result:
+    """Compute once, and give every rank the result or the error, so that all act alike."""
+    outcome: list = [None, None]
+    if is_main_process():
+        try:
+            outcome[0] = compute()
+        except InputError as error:
+            outcome[1] = error
+    broadcast_object_list(outcome)
+    if outcome[1] is not None:
+        raise outcome[1]
+    return outcome[0]

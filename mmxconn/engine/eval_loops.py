@@ -1,0 +1,103 @@
+"""Validation and test loops that score each source with its own metrics."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from mmengine.evaluator import Evaluator
+from mmengine.logging import print_log
+from mmengine.runner import Runner
+from mmengine.runner.loops import BaseLoop
+from torch.utils.data import DataLoader
+
+from mmxconn.errors import InputError
+from mmxconn.registry import LOOPS, METRICS, build_in_own_scope
+
+
+class _Loaders(dict[str, DataLoader]):
+    """mmengine's hooks take the length of a loop's `dataloader` as its number of batches."""
+
+    def __len__(self) -> int:
+        return sum(map(len, self.values()))
+
+
+class _SourcesLoop(BaseLoop):
+    """`dataloader` and `evaluator` hold a stock loader config and a metric list for each source.
+
+    Scores are named `source/metric`. Only the `tasks` listed for a source are predicted on it.
+    """
+
+    mode: str
+
+    def __init__(
+        self, runner: Runner, dataloader: dict, evaluator: dict, *, tasks: dict[str, list[str]]
+    ) -> None:
+        loaders = {
+            name: runner.build_dataloader(cfg, seed=runner.seed) for name, cfg in dataloader.items()
+        }
+        self._runner, self.tasks = runner, tasks
+        self.dataloader = _Loaders({name: each for name, each in loaders.items() if len(each)})
+        self.evaluators = {}
+        for name, loader in self.dataloader.items():
+            metrics = [self._build_metric(cfg, name) for cfg in evaluator[name]]
+            self.evaluators[name] = Evaluator(metrics)
+            self.evaluators[name].dataset_meta = loader.dataset.metainfo
+        self.evaluator = Evaluator([m for each in self.evaluators.values() for m in each.metrics])
+
+    def _build_metric(self, cfg: dict, source: str) -> Any:
+        return build_in_own_scope(METRICS, cfg, prefix=source)
+
+    def run(self) -> dict[str, float]:
+        self.runner.call_hook(f"before_{self.mode}")
+        self.runner.call_hook(f"before_{self.mode}_epoch")
+        self.runner.model.eval()
+        scores: dict[str, float] = {}
+        index = 0
+        for name, loader in self.dataloader.items():
+            self.runner.visualizer.dataset_meta = loader.dataset.metainfo
+            for batch in loader:
+                self._run_iter(index, name, batch)
+                index += 1
+            scores.update(self.evaluators[name].evaluate(len(loader.dataset)))
+        self.runner.call_hook(f"after_{self.mode}_epoch", metrics=scores)
+        self.runner.call_hook(f"after_{self.mode}")
+        return scores
+
+    @torch.no_grad()
+    def _run_iter(self, index: int, source: str, batch: dict) -> None:
+        self.runner.call_hook(f"before_{self.mode}_iter", batch_idx=index, data_batch=batch)
+        step = getattr(self.runner.model, f"{self.mode}_step")
+        outputs = step({**batch, "tasks": self.tasks[source]})
+        self.evaluators[source].process(data_samples=outputs, data_batch=batch)
+        self.runner.call_hook(
+            f"after_{self.mode}_iter", batch_idx=index, data_batch=batch, outputs=outputs
+        )
+
+
+@LOOPS.register_module()
+class MultiTaskValLoop(_SourcesLoop):
+    mode = "val"
+
+    def _build_metric(self, cfg: dict, source: str) -> Any:
+        metric = super()._build_metric(cfg, source)
+        metric.compute_metrics = _skipping_errors(metric.compute_metrics, source)
+        return metric
+
+
+def _skipping_errors(compute: Callable[[list], dict], source: str) -> Callable[[list], dict]:
+    """A small held-out set may have nothing to count, which is no reason to end a long run."""
+
+    def compute_or_skip(results: list) -> dict:
+        try:
+            return compute(results)
+        except InputError as error:
+            print_log(f"No validation score for {source}: {error}", "current", logging.WARNING)
+            return {}
+
+    return compute_or_skip
+
+
+@LOOPS.register_module()
+class MultiTaskTestLoop(_SourcesLoop):
+    mode = "test"

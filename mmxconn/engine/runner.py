@@ -1,0 +1,165 @@
+"""mmengine's runner, with safe checkpoints and distributed runs on the CPU."""
+
+import itertools
+from pathlib import Path
+from typing import Any
+
+import torch
+from mmengine.device import get_device
+from mmengine.dist import master_only
+from mmengine.model import revert_sync_batchnorm
+from mmengine.runner import Runner
+from torch import nn
+
+from mmxconn.engine.checkpoints import open_checkpoint, write_checkpoint
+from mmxconn.engine.distributed import (
+    join_process_group,
+    on_main_process,
+    unwrap,
+    wrap_distributed,
+)
+from mmxconn.engine.work_dir import newest_good_checkpoint
+from mmxconn.errors import InputError
+from mmxconn.models.detectors.joining import load_single_task
+from mmxconn.models.weights import copy_weights
+from mmxconn.version import __version__
+
+_runner_numbers = itertools.count(1)
+
+
+class MultiTaskRunner(Runner):
+    """Runs the project's configs and stock ones alike."""
+
+    def setup_env(self, env_cfg: dict) -> None:
+        join_process_group(self.launcher, env_cfg.get("dist_cfg", {}))
+        super().setup_env(env_cfg)
+        # mmengine shares loggers between runners of the same name, which holds the second alone.
+        self._timestamp += f"_{next(_runner_numbers)}"
+
+    def _log_env(self, env_cfg: dict) -> None:
+        """The stock report is hundreds of lines for each step; the config is in the work dir."""
+        self.logger.info(
+            f"mmxconn {__version__}, torch {torch.__version__}, {self.world_size} x {get_device()}, "
+            f"{torch.get_num_threads()} threads, seed {self.seed}, work dir {self.work_dir}"
+        )
+
+    def get_hooks_info(self) -> str:
+        return ", ".join(type(hook).__name__ for hook in self.hooks)
+
+    def wrap_model(self, model_wrapper_cfg: dict | None, model: nn.Module) -> nn.Module:
+        if not self.distributed or model_wrapper_cfg is not None or self.cfg.get("sync_bn"):
+            return super().wrap_model(model_wrapper_cfg, model)
+        if get_device() == "cpu":
+            model = revert_sync_batchnorm(model)
+        # An idle task's layers get no gradient, nor do the stages that no RoI reaches.
+        find_unused = self.cfg.get("find_unused_parameters", True)
+        return wrap_distributed(model.to(get_device()), find_unused_parameters=find_unused)
+
+    def _init_model_weights(self) -> None:
+        super()._init_model_weights()
+        for task, path in self.cfg.get("single_task_checkpoints", {}).items():
+            load_single_task(unwrap(self.model), task, path)
+            self.logger.info(f"The {task} stream and heads start from {path}")
+
+    def load_or_resume(self) -> None:
+        if self._has_loaded:
+            return
+        # `load_from` is where a run starts; once it has checkpoints of its own, those are newer.
+        if self._resume and not self.cfg.get("resume_from"):
+            path = on_main_process(lambda: newest_good_checkpoint(Path(self.work_dir)))
+        else:
+            path = self.cfg.get("resume_from")
+        if path:
+            self.resume(str(path))
+        elif self._load_from:
+            self._resume = False
+            self.load_checkpoint(self._load_from)
+
+    def load_checkpoint(self, filename: str, *args: Any, **kwargs: Any) -> dict:
+        checkpoint = open_checkpoint(_local_file(filename))
+        self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
+        weights = {k.removeprefix("module."): v for k, v in checkpoint["state_dict"].items()}
+        model = unwrap(self.model)
+        if self._train_loop is None or self._resume:
+            copy_weights(model.state_dict(), weights, filename)
+        else:
+            self._fine_tune_from(model, weights, filename)
+        self._has_loaded = True
+        self.logger.info(f"Loaded {filename}")
+        return checkpoint
+
+    def _fine_tune_from(self, model: nn.Module, weights: dict, filename: str) -> None:
+        """As upstream, `load_from` may leave out layers, such as a classifier of other classes."""
+        targets = model.state_dict()
+        fitting = {k: v for k, v in targets.items() if k in weights and weights[k].shape == v.shape}
+        needed = {key for key in targets if key.startswith("backbone.")} if fitting else targets
+        needed = [key for key in needed if not key.startswith("backbone.connections.")]
+        copy_weights(
+            {**fitting, **{k: targets[k] for k in needed}}, weights, filename, allow_extra=True
+        )
+        if untrained := [key for key in targets if key not in fitting]:
+            self.logger.warning(f"{filename} has nothing that fits {untrained}: they start anew.")
+
+    def resume(self, filename: str, *args: Any, **kwargs: Any) -> None:
+        """Unlike the stock method, this never evaluates the config text in a checkpoint."""
+        self._resume = True
+        checkpoint = self.load_checkpoint(filename)
+        meta = checkpoint["meta"]
+        if "optimizer" not in checkpoint:
+            raise InputError(f"{filename}: holds weights only; resume needs an iter_N.pth")
+        if self._randomness_cfg.get("seed") is None:
+            self.set_randomness(**{**self._randomness_cfg, "seed": meta["seed"]})
+        elif meta["seed"] != self.seed:
+            raise InputError(f"{filename}: its run has seed {meta['seed']}, not {self.seed}")
+        self.train_loop._epoch, self.train_loop._iter = meta["epoch"], meta["iter"]
+        self.optim_wrapper.load_state_dict(checkpoint["optimizer"])
+        states = checkpoint.get("param_schedulers", [])
+        for scheduler, state in zip(self.param_schedulers or [], states, strict=False):
+            scheduler.load_state_dict(state)
+        self.message_hub.update_info_dict(meta.get("hook_state", {}))
+        self.logger.info(f"Resuming after iteration {self.iter}")
+
+    @master_only
+    def save_checkpoint(
+        self,
+        out_dir: str,
+        filename: str,
+        file_client_args: dict | None = None,
+        save_optimizer: bool = True,
+        save_param_scheduler: bool = True,
+        meta: dict | None = None,
+        by_epoch: bool = True,
+        backend_args: dict | None = None,
+    ) -> None:
+        info = self.message_hub.runtime_info
+        meta = {
+            # Hooks save from inside the epoch or iteration that has just been finished.
+            "epoch": self.epoch + by_epoch,
+            "iter": self.iter + (not by_epoch),
+            "seed": self.seed,
+            "mmxconn_version": __version__,
+            "model": self.cfg.model,
+            "dataset_meta": getattr(self.train_dataloader.dataset, "metainfo", {}),
+            # What mmengine's own CheckpointHook needs back after a resume.
+            "hook_state": {k: v for k, v in info.items() if k.startswith(("best_", "keep_ckpt"))},
+            **self.cfg.get("checkpoint_meta", {}),
+            **(meta or {}),
+        }
+        checkpoint = {"meta": meta, "state_dict": unwrap(self.model).state_dict()}
+        if save_optimizer:
+            checkpoint["optimizer"] = self.optim_wrapper.state_dict()
+        if save_param_scheduler and self.param_schedulers:
+            checkpoint["param_schedulers"] = [each.state_dict() for each in self.param_schedulers]
+        self.call_hook("before_save_checkpoint", checkpoint=checkpoint)
+        write_checkpoint(checkpoint, Path(out_dir, filename))
+
+
+def _local_file(name: str) -> Path:
+    """Stock configs name their `load_from` by URL. Keep it where torch keeps such downloads."""
+    if not name.startswith(("https://", "http://")):
+        return Path(name)
+    path = Path(torch.hub.get_dir(), "checkpoints", name.rpartition("/")[2])
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        torch.hub.download_url_to_file(name, str(path))
+    return path

@@ -1,0 +1,137 @@
+"""The training loop over several sources."""
+
+from collections import defaultdict
+from contextlib import nullcontext
+from typing import Any
+
+import torch
+from mmengine.dist import get_rank
+from mmengine.runner import IterBasedTrainLoop, Runner
+from mmengine.runner.loops import BaseLoop
+from torch import Tensor
+from torch.utils.data import DataLoader
+
+from mmxconn.datasets.sampler import IntervalSwitchSampler
+from mmxconn.datasets.seeding import derive_seed, seed_generators
+from mmxconn.datasets.sources import collate_by_source
+from mmxconn.engine.distributed import unwrap
+from mmxconn.errors import InputError
+from mmxconn.registry import DATASETS, LOOPS
+
+
+class NonFiniteLossError(InputError):
+    """Training diverged, or a sample is bad. The weights are those from before the step."""
+
+
+@LOOPS.register_module()
+class MultiTaskLoop(IterBasedTrainLoop):
+    """Trains for `max_iters` iterations, switching source every `interval`.
+
+    `interval` is one number, a number for each source, or None to sum all sources' losses in every
+    iteration. `dataloader` has a `MultiSourceDataset`, the sampler's `batch_sizes` and
+    `positive_shares`, and any further arguments of torch's `DataLoader`.
+    """
+
+    def __init__(
+        self,
+        runner: Runner,
+        dataloader: dict,
+        *,
+        max_iters: int,
+        interval: int | dict[str, int] | None = 100,
+        val_interval: int = 1000,
+    ) -> None:
+        if min(max_iters, val_interval) < 1:
+            raise InputError(
+                f"max_iters and val_interval must be 1 or more, got {max_iters} and {val_interval}"
+            )
+        options = dict(dataloader)
+        dataset = DATASETS.build(options.pop("dataset"))
+        self.sampler = IntervalSwitchSampler(
+            dataset=dataset,
+            batch_sizes=options.pop("batch_sizes"),
+            positive_shares=options.pop("positive_shares", None),
+            interval=interval,
+            seed=runner.seed,
+        )
+        options.setdefault("pin_memory", torch.cuda.is_available())
+        loader = DataLoader(
+            dataset, batch_sampler=self.sampler, collate_fn=collate_by_source, **options
+        )
+        # The stock constructor would start the workers before a resumed run can seek.
+        BaseLoop.__init__(self, runner, loader)
+        self._max_iters, self._max_epochs = int(max_iters), 1
+        self._iter, self._epoch = 0, 0
+        self.val_interval = val_interval
+        self.stop_training = False
+
+    def run(self) -> torch.nn.Module:
+        self.runner.call_hook("before_train")
+        self.runner.call_hook("before_train_epoch")
+        self.sampler.seek(self._iter)
+        batches = iter(self.dataloader)
+        while self._iter < self._max_iters and not self.stop_training:
+            self.runner.model.train()
+            self.run_iter(next(batches))
+            if self.validates_after(self._iter):
+                self.runner.val_loop.run()
+        del batches
+        self.runner.call_hook("after_train_epoch")
+        self.runner.call_hook("after_train")
+        return self.runner.model
+
+    def validates_after(self, iterations_done: int) -> bool:
+        due = iterations_done % self.val_interval == 0 or iterations_done == self._max_iters
+        return due and self.runner.val_loop is not None
+
+    def run_iter(self, data_batch: dict[str, dict] | InputError) -> None:
+        if isinstance(data_batch, InputError):
+            raise data_batch
+        self.runner.call_hook("before_train_iter", batch_idx=self._iter, data_batch=data_batch)
+        seed_generators(derive_seed(self.runner.seed, self._iter, get_rank()), gpu=True)
+        outputs = self._step(list(data_batch.values()))
+        self.runner.call_hook(
+            "after_train_iter", batch_idx=self._iter, data_batch=data_batch, outputs=outputs
+        )
+        self._iter += 1
+
+    def _step(self, batches: list[dict]) -> dict[str, float]:
+        model, optimizer = self.runner.model, self.runner.optim_wrapper
+        logged: dict[str, float] = defaultdict(float)
+        for index, batch in enumerate(batches):
+            last = index == len(batches) - 1
+            holds_back = not (last and optimizer.should_sync()) and hasattr(model, "no_sync")
+            with model.no_sync() if holds_back else nullcontext():
+                data = unwrap(model).data_preprocessor(batch, training=True)
+                loss, values = self._total(model(**data, mode="loss"), data["data_samples"])
+                # mmengine counts an iteration for each `backward`; this one may have several.
+                optimizer._inner_count = self._iter
+                optimizer.backward(optimizer.scale_loss(loss))
+                optimizer._inner_count = self._iter + last
+            for name, value in values.items():
+                logged[name] += value
+        if optimizer.should_update():
+            optimizer.step()
+            # With zeros in place of None, momentum and weight decay would move the idle head.
+            optimizer.zero_grad(set_to_none=True)
+        return logged
+
+    def _total(self, losses: dict[str, Any], samples: list) -> tuple[Tensor, dict[str, float]]:
+        """The loss to minimise, and the values to log: each term, and each task's sum."""
+        total, terms = unwrap(self.runner.model).parse_losses(losses)
+        del terms["loss"]
+        numbers = torch.stack([term.detach().float() for term in terms.values()]).tolist()
+        values: dict[str, float] = defaultdict(float)
+        for name, number in zip(terms, numbers, strict=True):
+            task, slash, _ = name.rpartition("/")
+            values[name] += number
+            if "loss" in name:
+                values[f"{task}{slash}loss"] += number
+        if not total.isfinite():
+            bad = [f"{n} is {values[n]}" for n, term in terms.items() if not term.isfinite()]
+            images = dict.fromkeys(f"{s.img_path} ({s.get('img_id')})" for s in samples)
+            raise NonFiniteLossError(
+                f"iteration {self._iter + 1}: {', '.join(bad)}, on {', '.join(images)}. "
+                "Stopped before the update. Check these images' labels, or lower the learning rate."
+            )
+        return total, values

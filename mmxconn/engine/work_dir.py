@@ -1,0 +1,84 @@
+"""The checkpoints in a work dir: which one to resume, and keeping an earlier run's."""
+
+import logging
+import re
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from mmengine.dist import is_main_process
+from mmengine.logging import print_log
+
+from mmxconn.atomic import PARTIAL_SUFFIX
+from mmxconn.engine.checkpoints import open_checkpoint
+from mmxconn.engine.distributed import on_main_process
+from mmxconn.errors import InputError
+
+FINAL = "final.pth"
+
+
+def periodic_checkpoints(work_dir: Path) -> list[Path]:
+    """Oldest first."""
+    numbered = [
+        (int(match[1]), path)
+        for path in work_dir.glob("*.pth")
+        if (match := re.fullmatch(r"(?:iter|epoch)_(\d+)", path.stem))
+    ]
+    return [path for _, path in sorted(numbered)]
+
+
+def newest_good_checkpoint(work_dir: Path) -> Path | None:
+    candidates = periodic_checkpoints(work_dir)
+    for path in reversed(candidates):
+        try:
+            open_checkpoint(path)
+        except InputError as error:
+            print_log(f"Passing over {error}", "current", logging.WARNING)
+        else:
+            return path
+    if candidates:
+        raise InputError(f"{work_dir}: none of its checkpoints can be read, so none can be resumed")
+    return None
+
+
+def set_aside_earlier_run(work_dir: Path) -> None:
+    """Move an earlier run's checkpoints to where a new run neither replaces nor resumes them."""
+    if not (checkpoints := list(work_dir.glob("*.pth"))):
+        return
+    prefix = time.strftime("earlier_%Y%m%d_%H%M%S_")
+    folder = Path(tempfile.mkdtemp(prefix=prefix, dir=work_dir))
+    folder.chmod(work_dir.stat().st_mode)
+    for path in [*checkpoints, *work_dir.glob("*.py"), *work_dir.glob("last_checkpoint")]:
+        if path.suffix == ".py":  # the run's dumped config, or else a user's own file
+            (folder / path.name).write_bytes(path.read_bytes())
+        else:
+            path.rename(folder / path.name)
+    print_log(f"Moved the earlier run's checkpoints to {folder}", "current", logging.WARNING)
+
+
+@contextmanager
+def exclusive(work_dir: Path) -> Iterator[None]:
+    """Keep other training runs out. The system drops the lock if this process is killed."""
+    lock = FileLock(work_dir / ".lock")
+
+    def acquire() -> None:
+        try:
+            work_dir.mkdir(parents=True, exist_ok=True)
+            lock.acquire(timeout=0)
+        except Timeout as error:
+            raise InputError(f"{work_dir}: another run is training here; use --work-dir") from error
+        except OSError as error:
+            raise InputError(f"{work_dir}: cannot write here: {error}") from error
+        for pattern in ("*.pth.*", "single_task/*/*.pth.*"):
+            for left_by_a_kill in work_dir.glob(pattern + PARTIAL_SUFFIX):
+                left_by_a_kill.unlink()
+
+    on_main_process(acquire)
+    try:
+        yield
+    finally:
+        if is_main_process():
+            lock.release()

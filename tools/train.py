@@ -1,0 +1,30 @@
+"""Train a model. A joint config runs three steps: detector, segmenter, then both joined."""
+
+from mmxconn.apis.command_line import apply_resume, config_from, config_parser, limit_iterations
+from mmxconn.errors import exit_on_input_error
+
+
+def main() -> None:
+    parser = config_parser(__doc__)
+    parser.add_argument(
+        "--resume",
+        nargs="?",
+        const="auto",
+        metavar="CHECKPOINT",
+        help="go on from a checkpoint (default: the newest in the work dir)",
+    )
+    parser.add_argument("--max-iters", type=int, help="the length of every step, for a trial run")
+    args = parser.parse_args()
+    with exit_on_input_error():
+        cfg = config_from(args)
+        apply_resume(cfg, args.resume)
+        if args.max_iters is not None:
+            limit_iterations(cfg, args.max_iters)
+
+        from mmxconn.apis.train import train  # loads torch, which --help should not wait for
+
+        train(cfg)
+
+
+if __name__ == "__main__":
+    main()

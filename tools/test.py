@@ -7,13 +7,14 @@ from mmxconn.errors import exit_on_input_error
 def main() -> None:
     parser = config_parser(__doc__)
     parser.add_argument("checkpoint", help="a checkpoint file, such as work_dirs/CONFIG/final.pth")
+    parser.add_argument("--show-dir", help="save pictures of predictions on some test frames here")
     args = parser.parse_args()
     with exit_on_input_error():
         cfg = config_from(args)
 
         from mmxconn.apis.test import test  # loads torch, which --help should not wait for
 
-        test(cfg, args.checkpoint)
+        test(cfg, args.checkpoint, show_dir=args.show_dir)
 
 
 if __name__ == "__main__":

@@ -93,7 +93,6 @@ def _add_evaluation(cfg: Config, split: str, loop: str) -> None:
     cfg[f"{split}_dataloader"] = {
         source.name: dict(
             dataset=source.dataset_cfg(split),
-            sampler=dict(type="DefaultSampler", shuffle=False, round_up=False),
             batch_size=source.test_batch_size,
             num_workers=cfg.get("num_workers", 0),
         )

@@ -36,7 +36,7 @@ def _fit_optimizer(cfg: Config) -> None:
     optimizer = cfg.optim_wrapper.optimizer
     if compute_dtype(cfg.model.get("precision", "auto"), device) == torch.float16:
         # Small gradients vanish in fp16 without scaling; bf16 has fp32's range.
-        cfg.optim_wrapper.update(type="AmpOptimWrapper", loss_scale="dynamic")
+        cfg.optim_wrapper.update(type="mmxconn.ScaledOptimWrapper")
     # Fused SGD is left out: it fails when a task's first gradients arrive after the other's.
     can_fuse = device.type in ("cpu", "cuda") and torch.__version__ >= "2.4"
     if can_fuse and optimizer.type in ("Adam", "AdamW") and "foreach" not in optimizer:

@@ -9,6 +9,7 @@ from pathlib import Path
 from mmengine.config import Config
 from mmengine.logging import print_log
 
+from mmxconn.apis.config_files import overlaid
 from mmxconn.apis.derive import model_tasks, single_task_config, used_sources
 from mmxconn.apis.fingerprint import fingerprint
 from mmxconn.apis.runners import training_runner, without_pretrained
@@ -30,6 +31,7 @@ def train(cfg: Config) -> Path:
     with exclusive(work_dir):
         if not cfg.get("resume"):
             on_main_process(lambda: set_aside_earlier_run(work_dir))
+        on_main_process(lambda: _save_config(cfg))
         resumes = on_main_process(lambda: bool(periodic_checkpoints(work_dir)))
         if not resumes:
             cfg.single_task_checkpoints = {
@@ -61,6 +63,12 @@ def _check_inputs(cfg: Config, steps: dict[str, Config | Path]) -> None:
             open_checkpoint(step)
     for source in used_sources(cfg, "train"):
         source.build("train")
+
+
+def _save_config(cfg: Config) -> None:
+    path = Path(cfg.work_dir, Path(cfg.filename or "config.py").name)
+    if not (cfg.filename and path.exists() and path.samefile(cfg.filename)):
+        overlaid(cfg, dict(resume=False, resume_from=None)).dump(str(path))
 
 
 def _trained(cfg: Config, task: str) -> Path:

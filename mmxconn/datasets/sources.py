@@ -32,21 +32,43 @@ class MultiSourceDataset(Dataset):
     def __len__(self) -> int:
         return sum(map(len, self.datasets.values()))
 
-    def __getitem__(self, draw: Draw) -> tuple[str, list[dict] | InputError]:
+    def __getitem__(self, draw: Draw) -> tuple[str, list]:
         seed_generators(draw.seed)
-        try:
-            samples = self.datasets[draw.source][draw.frame]
-        except InputError as error:
-            # Raised in a worker, it would arrive wrapped in the text of a traceback.
-            return draw.source, error
+        samples = ReturningErrors(self.datasets[draw.source])[draw.frame]
         return draw.source, samples if isinstance(samples, list) else [samples]
 
 
-def collate_by_source(frames: list[tuple[str, Any]]) -> dict[str, dict] | InputError:
+class ReturningErrors(Dataset):
+    """Returns an `InputError` as the sample, for the loop to raise.
+
+    Raised in a loader worker, its message would arrive buried in the text of a traceback.
+    """
+
+    def __init__(self, dataset: Any) -> None:
+        self.dataset = dataset
+
+    @property
+    def metainfo(self) -> dict:
+        return self.dataset.metainfo
+
+    def __len__(self) -> int:
+        return len(self.dataset)
+
+    def __getitem__(self, index: int) -> Any:
+        try:
+            return self.dataset[index]
+        except InputError as error:
+            return error
+
+
+def collate_or_error(samples: list) -> dict | InputError:
+    errors = [sample for sample in samples if isinstance(sample, InputError)]
+    return errors[0] if errors else pseudo_collate(samples)
+
+
+def collate_by_source(frames: list[tuple[str, list]]) -> dict[str, dict | InputError]:
     """One batch for each source that an iteration draws from."""
-    samples: dict[str, list[dict]] = {}
+    samples: dict[str, list] = {}
     for source, loaded in frames:
-        if isinstance(loaded, InputError):
-            return loaded
         samples.setdefault(source, []).extend(loaded)
-    return {source: pseudo_collate(batch) for source, batch in samples.items()}
+    return {source: collate_or_error(batch) for source, batch in samples.items()}

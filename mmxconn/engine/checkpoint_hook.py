@@ -4,11 +4,12 @@ import math
 from pathlib import Path
 from typing import Any
 
-from mmengine.dist import is_main_process
+from mmengine.dist import barrier, is_main_process
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
 from mmxconn.engine.work_dir import FINAL, periodic_checkpoints
+from mmxconn.errors import InputError
 from mmxconn.registry import HOOKS
 
 LOWER_IS_BETTER = ("miss_rate", "loss")
@@ -17,6 +18,8 @@ LOWER_IS_BETTER = ("miss_rate", "loss")
 @HOOKS.register_module()
 class MultiTaskCheckpointHook(Hook):
     """Writes `iter_N.pth` to resume from, `best_TASK.pth`, and `final.pth` at the end.
+
+    On SIGTERM or Ctrl-C it writes an `iter_N.pth` and ends the process.
 
     Args:
         interval: Iterations between the checkpoints to resume from.
@@ -30,27 +33,35 @@ class MultiTaskCheckpointHook(Hook):
         self, *, interval: int = 1000, max_keep_ckpts: int = 2, best: dict[str, str] | None = None
     ) -> None:
         self.interval, self.max_keep_ckpts, self.best = interval, max_keep_ckpts, best or {}
-        self.best_scores: dict[str, float] = {}
+        self._best_scores: dict[str, float] = {}
         self._due = False
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
         if runner._resume:
-            self.best_scores = dict(checkpoint["meta"].get("best_scores", {}))
+            self._best_scores = dict(checkpoint["meta"].get("best_scores", {}))
+            runner.train_loop.owes_validation = checkpoint["meta"].get("owes_validation", False)
 
     def after_train_iter(self, runner: Runner, batch_idx: int, **unused: Any) -> None:
         done = runner.iter + 1
         self._due |= self.every_n_train_iters(runner, self.interval) or done == runner.max_iters
-        # Saved before its validation, a resumed run would never get that score.
-        if not runner.train_loop.validates_after(done):
+        self._stop_if_asked(runner, done)
+        # Saving after the validation spares a resumed run from repeating it.
+        if not runner.train_loop.owes_validation:
             self._save_if_due(runner, done)
 
+    def after_val_iter(self, runner: Runner, batch_idx: int, **unused: Any) -> None:
+        self._stop_if_asked(runner, runner.iter)
+
     def after_val_epoch(self, runner: Runner, metrics: dict[str, float]) -> None:
+        runner.train_loop.owes_validation = False
         for task, key in self.best.items():
+            if key not in metrics:
+                runner.logger.warning(f"No best_{task}.pth: {key} is not among {list(metrics)}")
             score = float(metrics.get(key, math.nan))
             sign = -1 if any(word in key for word in LOWER_IS_BETTER) else 1
             # A tie goes to the later weights, which have trained longer.
-            if sign * score >= sign * self.best_scores.get(task, -sign * math.inf):
-                self.best_scores[task] = score
+            if sign * score >= sign * self._best_scores.get(task, -sign * math.inf):
+                self._best_scores[task] = score
                 self._save(runner, f"best_{task}.pth", runner.iter, resumable=False)
                 runner.logger.info(f"Saved best_{task}.pth: {key} is {score:.2f}")
         self._save_if_due(runner, runner.iter)
@@ -58,10 +69,17 @@ class MultiTaskCheckpointHook(Hook):
     def after_train(self, runner: Runner) -> None:
         self._save(runner, FINAL, runner.iter, resumable=False)
 
-    def _save_if_due(self, runner: Runner, done: int) -> None:
+    def _stop_if_asked(self, runner: Runner, done: int) -> None:
+        number = runner.train_loop.stop_request.signal_number()
+        self._due |= number > 0
+        if number and self._save_if_due(runner, done):
+            runner.logger.info(f"Stopped on request. --resume goes on from iter_{done}.pth.")
+            raise SystemExit(128 + number)
+
+    def _save_if_due(self, runner: Runner, done: int) -> bool:
         # Accumulated gradients are not in a checkpoint, so it waits for their update.
         if not self._due or not runner.optim_wrapper.should_update():
-            return
+            return False
         self._due = False
         self._save(runner, f"iter_{done}.pth", done, resumable=True)
         if self.max_keep_ckpts > 0 and is_main_process():
@@ -70,13 +88,23 @@ class MultiTaskCheckpointHook(Hook):
             newest = saved.index(Path(runner.work_dir, f"iter_{done}.pth"))
             for path in saved[: newest + 1][: -self.max_keep_ckpts]:
                 path.unlink()
+        return True
 
     def _save(self, runner: Runner, name: str, done: int, *, resumable: bool) -> None:
+        # A finite loss can still have a gradient that is not.
+        for weight_name, weight in runner.model.named_parameters():
+            if not weight.isfinite().all():
+                raise InputError(f"iteration {done}: {weight_name} is not finite; {name} not saved")
         runner.save_checkpoint(
             runner.work_dir,
             name,
             save_optimizer=resumable,
             save_param_scheduler=resumable,
-            meta=dict(iter=done, best_scores=self.best_scores),
+            meta=dict(
+                iter=done,
+                best_scores=self._best_scores,
+                owes_validation=runner.train_loop.owes_validation,
+            ),
             by_epoch=False,
         )
+        barrier()  # other ranks may read the file next, or exit and take the job down

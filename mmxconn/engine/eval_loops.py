@@ -5,14 +5,17 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from mmengine.dataset import DefaultSampler
 from mmengine.evaluator import Evaluator
 from mmengine.logging import print_log
 from mmengine.runner import Runner
 from mmengine.runner.loops import BaseLoop
 from torch.utils.data import DataLoader
 
+from mmxconn.datasets.sources import ReturningErrors, collate_or_error
+from mmxconn.engine.signals import shield_worker
 from mmxconn.errors import InputError
-from mmxconn.registry import LOOPS, METRICS, build_in_own_scope
+from mmxconn.registry import DATASETS, LOOPS, METRICS, build_in_own_scope
 
 
 class _Loaders(dict[str, DataLoader]):
@@ -22,8 +25,19 @@ class _Loaders(dict[str, DataLoader]):
         return sum(map(len, self.values()))
 
 
+def _build_loader(*, dataset: dict, **options: Any) -> DataLoader:
+    frames = build_in_own_scope(DATASETS, dataset)
+    return DataLoader(
+        ReturningErrors(frames),
+        sampler=DefaultSampler(frames, shuffle=False, seed=0) if len(frames) else [],
+        collate_fn=collate_or_error,
+        worker_init_fn=shield_worker,
+        **options,
+    )
+
+
 class _SourcesLoop(BaseLoop):
-    """`dataloader` and `evaluator` hold a stock loader config and a metric list for each source.
+    """For each source, `dataloader` has `DataLoader` arguments and `evaluator` a list of metrics.
 
     Scores are named `source/metric`. Only the `tasks` listed for a source are predicted on it.
     """
@@ -33,9 +47,7 @@ class _SourcesLoop(BaseLoop):
     def __init__(
         self, runner: Runner, dataloader: dict, evaluator: dict, *, tasks: dict[str, list[str]]
     ) -> None:
-        loaders = {
-            name: runner.build_dataloader(cfg, seed=runner.seed) for name, cfg in dataloader.items()
-        }
+        loaders = {name: _build_loader(**cfg) for name, cfg in dataloader.items()}
         self._runner, self.tasks = runner, tasks
         self.dataloader = _Loaders({name: each for name, each in loaders.items() if len(each)})
         self.evaluators = {}
@@ -65,7 +77,9 @@ class _SourcesLoop(BaseLoop):
         return scores
 
     @torch.no_grad()
-    def _run_iter(self, index: int, source: str, batch: dict) -> None:
+    def _run_iter(self, index: int, source: str, batch: dict | InputError) -> None:
+        if isinstance(batch, InputError):
+            raise batch
         self.runner.call_hook(f"before_{self.mode}_iter", batch_idx=index, data_batch=batch)
         step = getattr(self.runner.model, f"{self.mode}_step")
         outputs = step({**batch, "tasks": self.tasks[source]})

@@ -1,6 +1,7 @@
 """mmengine's runner, with safe checkpoints and distributed runs on the CPU."""
 
 import itertools
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,17 @@ class MultiTaskRunner(Runner):
             f"mmxconn {__version__}, torch {torch.__version__}, {self.world_size} x {get_device()}, "
             f"{torch.get_num_threads()} threads, seed {self.seed}, work dir {self.work_dir}"
         )
+
+    def dump_config(self) -> None:
+        """`train` saves the config as the user gave it. The derived one is in the log folder."""
+
+    def build_optim_wrapper(self, optim_wrapper: Any) -> Any:
+        # mmengine logs three lines for each weight that has a rate of its own or is frozen.
+        logging.disable(logging.WARNING)
+        try:
+            return super().build_optim_wrapper(optim_wrapper)
+        finally:
+            logging.disable(logging.NOTSET)
 
     def get_hooks_info(self) -> str:
         return ", ".join(type(hook).__name__ for hook in self.hooks)

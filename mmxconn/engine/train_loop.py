@@ -15,12 +15,9 @@ from mmxconn.datasets.sampler import IntervalSwitchSampler
 from mmxconn.datasets.seeding import derive_seed, seed_generators
 from mmxconn.datasets.sources import collate_by_source
 from mmxconn.engine.distributed import unwrap
+from mmxconn.engine.signals import StopRequest, shield_worker
 from mmxconn.errors import InputError
 from mmxconn.registry import DATASETS, LOOPS
-
-
-class NonFiniteLossError(InputError):
-    """Training diverged, or a sample is bad. The weights are those from before the step."""
 
 
 @LOOPS.register_module()
@@ -55,6 +52,7 @@ class MultiTaskLoop(IterBasedTrainLoop):
             seed=runner.seed,
         )
         options.setdefault("pin_memory", torch.cuda.is_available())
+        options.setdefault("worker_init_fn", shield_worker)
         loader = DataLoader(
             dataset, batch_sampler=self.sampler, collate_fn=collate_by_source, **options
         )
@@ -64,32 +62,40 @@ class MultiTaskLoop(IterBasedTrainLoop):
         self._iter, self._epoch = 0, 0
         self.val_interval = val_interval
         self.stop_training = False
+        self.stop_request = StopRequest()
+        self.owes_validation = False
 
     def run(self) -> torch.nn.Module:
         self.runner.call_hook("before_train")
         self.runner.call_hook("before_train_epoch")
         self.sampler.seek(self._iter)
-        batches = iter(self.dataloader)
-        while self._iter < self._max_iters and not self.stop_training:
-            self.runner.model.train()
-            self.run_iter(next(batches))
-            if self.validates_after(self._iter):
-                self.runner.val_loop.run()
-        del batches
+        with self.stop_request:
+            self._validate_if_owed()
+            batches = iter(self.dataloader)
+            while self._iter < self._max_iters and not self.stop_training:
+                self.runner.model.train()
+                self.run_iter(next(batches))
+                self._validate_if_owed()
         self.runner.call_hook("after_train_epoch")
         self.runner.call_hook("after_train")
         return self.runner.model
 
-    def validates_after(self, iterations_done: int) -> bool:
-        due = iterations_done % self.val_interval == 0 or iterations_done == self._max_iters
-        return due and self.runner.val_loop is not None
+    def _validate_if_owed(self) -> None:
+        if self.owes_validation and self.runner.val_loop is not None:
+            self.runner.val_loop.run()
+        self.owes_validation = False
 
-    def run_iter(self, data_batch: dict[str, dict] | InputError) -> None:
-        if isinstance(data_batch, InputError):
-            raise data_batch
+    def run_iter(self, data_batch: dict[str, Any]) -> None:
+        for batch in data_batch.values():
+            if isinstance(batch, InputError):
+                raise batch
         self.runner.call_hook("before_train_iter", batch_idx=self._iter, data_batch=data_batch)
         seed_generators(derive_seed(self.runner.seed, self._iter, get_rank()), gpu=True)
         outputs = self._step(list(data_batch.values()))
+        done = self._iter + 1
+        self.owes_validation = self.runner.val_loop is not None and (
+            done % self.val_interval == 0 or done == self._max_iters
+        )
         self.runner.call_hook(
             "after_train_iter", batch_idx=self._iter, data_batch=data_batch, outputs=outputs
         )
@@ -130,7 +136,7 @@ class MultiTaskLoop(IterBasedTrainLoop):
         if not total.isfinite():
             bad = [f"{n} is {values[n]}" for n, term in terms.items() if not term.isfinite()]
             images = dict.fromkeys(f"{s.img_path} ({s.get('img_id')})" for s in samples)
-            raise NonFiniteLossError(
+            raise InputError(
                 f"iteration {self._iter + 1}: {', '.join(bad)}, on {', '.join(images)}. "
                 "Stopped before the update. Check these images' labels, or lower the learning rate."
             )

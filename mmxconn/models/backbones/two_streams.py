@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
-from mmengine.model import BaseModule
+from mmengine.model import BaseModule, ModuleDict
 from torch import Tensor, nn
 
 from mmxconn.errors import InputError
@@ -43,7 +43,7 @@ class TwoStreams(BaseModule):
         self._streams = {task: s for task, s in zip(TASKS, (det, seg), strict=True) if s}
         if not self._streams:
             raise InputError("the backbone needs a `det` stream, a `seg` stream or both")
-        self.streams = nn.ModuleDict(self._streams)
+        self.streams = ModuleDict(self._streams)  # torch's would not pass `init_weights` on
         self.connections = nn.ModuleDict()
         self._connected: dict[tuple[str, int], str] = {}
         self.shared_blocks, self.shared_from = 0, shared_from

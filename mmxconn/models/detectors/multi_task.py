@@ -1,5 +1,6 @@
 """One network that detects and segments."""
 
+import warnings
 from collections import defaultdict
 from collections.abc import Callable, Collection
 from typing import Any
@@ -65,7 +66,9 @@ class MultiTaskDetector(BaseModel):
         self.neck = _build(neck)
         self.rpn_head = _build(rpn_head, **self._head_settings("rpn"))
         self.roi_head = _build(roi_head, **self._head_settings("rcnn"))
-        self.decode_head = _build(decode_head)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "``build_loss``")  # mmseg warns of its own call
+            self.decode_head = _build(decode_head)
         heads = {"det": self.rpn_head, "seg": self.decode_head}
         self.tasks = tuple(task for task, head in heads.items() if head is not None)
         if not self.tasks or not set(self.tasks) <= set(self.backbone.streams):

@@ -1,0 +1,1 @@
+"""Drawn street scenes, written in the formats of Caltech and Cityscapes."""

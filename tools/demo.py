@@ -1,0 +1,23 @@
+"""Train and test a narrow model on synthetic street scenes. Needs no dataset and no download."""
+
+import argparse
+from pathlib import Path
+
+from mmxconn.errors import exit_on_input_error
+
+CONFIG = Path(__file__).resolve().parents[1] / "configs" / "xconn" / "synthetic_streets.py"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--work-dir", type=Path, default=Path("work_dirs", "demo"))
+    args = parser.parse_args()
+
+    from mmxconn.apis.demo import run_demo  # loads torch, which --help should not wait for
+
+    with exit_on_input_error():
+        print(run_demo(CONFIG, args.work_dir))
+
+
+if __name__ == "__main__":
+    main()

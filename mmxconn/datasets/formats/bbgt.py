@@ -30,7 +30,7 @@ def read_bbgt(file: InputFile) -> ImageAnnotations:
                 f"{place}: expected a label and 9 to 11 numbers (x y w h, occluded, visible "
                 f"x y w h, ignore, angle), got {len(fields)} values after {label!r}"
             )
-        labels.append(label.strip("'\"").lower())
+        labels.append(label.lower())
         # Early versions of the format have no ignore column.
         numbers.append([*parse_numbers(fields, place), 0.0][:10])
         places.append(place)

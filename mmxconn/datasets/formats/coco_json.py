@@ -150,9 +150,12 @@ class _Entries:
 
     def indices(self, field: str, known: Sequence[ImageId], where: str) -> np.ndarray:
         """Find each entry's id among the known ones."""
-        index_of = {value: index for index, value in enumerate(known)}
+        by_text = {str(value): index for index, value in enumerate(known)}
+        exact = {value: index for index, value in enumerate(known)}
         ids = self.ids(field)
-        indices = np.array([index_of.get(value, -1) for value in ids], dtype=np.int64)
+        # Some exporters quote every value, so "7" may stand for 7.
+        found = [exact[value] if value in exact else by_text.get(str(value), -1) for value in ids]
+        indices = np.array(found, dtype=np.int64)
         if (indices < 0).any():
             row = int(indices.argmin())
             raise InputError(

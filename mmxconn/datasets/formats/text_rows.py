@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from mmxconn.datasets.formats.input_files import InputFile
 from mmxconn.errors import InputError
 
+_AS_SPACES = str.maketrans(',;"', "   ")
+
 
 def split_rows(file: InputFile) -> Iterator[tuple[int, list[str]]]:
     """Yield each line's number and fields, skipping blank lines and `%` or `#` comments."""
-    text = file.read_text().replace(",", " ").replace(";", " ")
+    text = file.read_text().translate(_AS_SPACES)
     for number, line in enumerate(text.splitlines(), start=1):
         fields = line.split()
         if fields and fields[0][0] not in "%#":

@@ -33,7 +33,7 @@ def test_any_mix_of_separators_and_line_ends_reads_the_same(read, seed):
     values = generator.uniform([-9, -9, 0, 0, -9], 99, (6, 5))
     text = generator.choice(["", "\ufeff", "\n"])
     for row in np.column_stack([frames, values]).tolist():
-        fields = map(generator.choice([repr, "{:.17e}".format]), row)
+        fields = map(generator.choice([repr, "{:.17e}".format, '"{}"'.format]), row)
         text += generator.choice([",", " ", "\t", ", ", "   ", ";"]).join(fields)
         text += generator.choice(["\n", "\r\n", "\r", " \n\n", ",\n", "\n% note\n"])
     detections = read(text, generator.choice(["", "\ufeff", "\r\n \r\n"]))

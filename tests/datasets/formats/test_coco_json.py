@@ -47,6 +47,12 @@ def test_visibility_and_ignore_fields(tmp_path):
     assert ground_truth.ignored.tolist() == [False, True, True, False, False]
 
 
+def test_quoted_numbers_read_the_same(tmp_path):
+    quoted = {"image_id": "2", "category_id": 1.0, "bbox": ["1", "2", "3", "4"], "score": "0.5"}
+    found = read_coco_results(write_json(tmp_path / "found.json", [quoted]), GROUND_TRUTH)
+    assert (found.images[0], found.labels[0], found.boxes[0, 3], found.scores[0]) == (1, 0, 4, 0.5)
+
+
 @pytest.mark.parametrize("content", [b"", b"[]", b"\xef\xbb\xbf\r\n"])
 def test_empty_results(content, tmp_path):
     (tmp_path / "found.json").write_bytes(content)

@@ -10,7 +10,7 @@ model = dict(
     backbone=dict(det=dict(frozen_blocks=4), seg=dict(frozen_blocks=4)),
     rpn_head=dict(
         feat_channels=256,
-        anchor_generator=dict(scales=[0.8 * 1.3**k for k in range(5)]),
+        anchor_generator=dict(scales=[0.65 * 1.3**k for k in range(7)]),
         # Every anchor counts, so that the rare false positives are not sampled away.
         loss_cls=dict(type="mmdet.FocalLoss", use_sigmoid=True, alpha=0.5),
         reg_decoded_bbox=True,
@@ -34,7 +34,7 @@ optim_wrapper = dict(
 train_cfg = dict(max_iters=600)
 single_task = dict(
     det=dict(
-        train_cfg=dict(max_iters=500, val_interval=100), optim_wrapper=dict(optimizer=dict(lr=1e-4))
+        train_cfg=dict(max_iters=1600, val_interval=400), optim_wrapper=dict(optimizer=dict(lr=1e-4))
     ),
     seg=dict(
         train_cfg=dict(max_iters=1500, val_interval=500),

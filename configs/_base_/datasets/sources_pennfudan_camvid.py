@@ -1,9 +1,9 @@
 sources = dict(
     pennfudan=dict(
         dataset=dict(type="PennFudanDataset", data_root="PennFudanPed", val_share=0.15),
-        scale=0.35,
+        scale=0.5,
         batch_size=4,
-        patches=dict(size=(176, 160), zoom=(0.7, 1.35), stretch=1.15, focus=0.5),
+        patches=dict(size=(192, 192), zoom=(0.6, 1.25), stretch=1.15, focus=0.7),
         augment=[dict(type="mmdet.RandomFlip", prob=0.5), dict(type="mmseg.PhotoMetricDistortion")],
         metrics=[dict(type="MissRate", protocol="plain")],
     ),

@@ -1,2 +1,3 @@
 Import:
   - configs/xconn/metafile.yml
+  - configs/ccnet/metafile.yml

@@ -9,7 +9,7 @@ from mmengine.device import get_device
 from mmengine.hooks import CheckpointHook
 
 from mmxconn.apis import derive
-from mmxconn.engine import MultiTaskRunner
+from mmxconn.engine import MultiTaskRunner, cascade_setup
 from mmxconn.engine.allocator import reuse_freed_memory
 from mmxconn.engine.checkpoint_hook import LOWER_IS_BETTER
 from mmxconn.models.precision import compute_dtype
@@ -43,6 +43,10 @@ def _fit_optimizer(cfg: Config) -> None:
         optimizer.setdefault("fused", True)
 
 
+def _held_out_boxes(cfg: Config) -> list[dict]:
+    return [s.dataset_cfg("val") for s in derive.used_sources(cfg, "val") if "det" in s.tasks]
+
+
 def training_runner(cfg: Config) -> MultiTaskRunner:
     if get_device() == "cpu":
         reuse_freed_memory()
@@ -54,6 +58,8 @@ def training_runner(cfg: Config) -> MultiTaskRunner:
         hook = cfg.get("default_hooks", {}).get("checkpoint") or {}
         if hook.get("save_best"):  # mmengine would take a higher miss rate as better
             hook.setdefault("less_keys", [*CheckpointHook._default_less_keys, *LOWER_IS_BETTER])
+    if cascade_setup.has_cascade(cfg):
+        cascade_setup.prepare_training(cfg, _held_out_boxes(cfg) if "sources" in cfg else None)
     _drop(cfg, "test_dataloader", "test_cfg", "test_evaluator")
     return MultiTaskRunner.from_cfg(cfg)
 
@@ -63,4 +69,6 @@ def testing_runner(cfg: Config, checkpoint: str) -> MultiTaskRunner:
     _drop(cfg, "train_dataloader", "train_cfg", "optim_wrapper", "param_scheduler")
     _drop(cfg, "val_dataloader", "val_cfg", "val_evaluator", "resume_from")
     cfg.update(dict(load_from=checkpoint, resume=False))
+    if cascade_setup.has_cascade(cfg):
+        cascade_setup.prepare_testing(cfg)
     return MultiTaskRunner.from_cfg(cfg)

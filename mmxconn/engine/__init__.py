@@ -1,5 +1,7 @@
 """Importing this package registers the loops and hooks."""
 
+from mmxconn.engine.cascade_holdout import calibration_split
+from mmxconn.engine.cascade_hooks import CascadeCalibrationHook, CascadeReportHook
 from mmxconn.engine.checkpoint_hook import MultiTaskCheckpointHook
 from mmxconn.engine.eval_loops import MultiTaskTestLoop, MultiTaskValLoop
 from mmxconn.engine.log_processor import TaskLogProcessor
@@ -7,10 +9,13 @@ from mmxconn.engine.runner import MultiTaskRunner
 from mmxconn.engine.train_loop import MultiTaskLoop
 
 __all__ = [
+    "CascadeCalibrationHook",
+    "CascadeReportHook",
     "MultiTaskCheckpointHook",
     "MultiTaskLoop",
     "MultiTaskRunner",
     "MultiTaskTestLoop",
     "MultiTaskValLoop",
     "TaskLogProcessor",
+    "calibration_split",
 ]

@@ -18,3 +18,23 @@ def real_data():
     if not os.environ.get("MMXCONN_DATA"):
         pytest.skip("MMXCONN_DATA does not name a folder of real data")
     return Path(os.environ["MMXCONN_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def streets(tmp_path_factory):
+    """A data root with a few drawn scenes in the formats of Caltech and Cityscapes."""
+    from mmxconn.datasets.synthetic.files import write_caltech, write_cityscapes
+
+    root = tmp_path_factory.mktemp("streets")
+    write_caltech(root / "caltech", train_scenes=10, test_scenes=1)
+    write_cityscapes(root / "cityscapes", frames_per_city=3)
+    return root
+
+
+@pytest.fixture(scope="session")
+def tiny_config(streets, tmp_path_factory):
+    """A user's config file: it inherits from the installed package, and trains in a second."""
+    path = tmp_path_factory.mktemp("config") / "tiny.py"
+    text = Path(__file__).with_name("tiny_config.py").read_text(encoding="utf-8")
+    path.write_text(f"{text}\ndata_root = {str(streets)!r}\n", encoding="utf-8")
+    return path

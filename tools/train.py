@@ -14,10 +14,17 @@ def main() -> None:
         help="go on from a checkpoint (default: the newest in the work dir)",
     )
     parser.add_argument("--max-iters", type=int, help="the length of every step, for a trial run")
+    parser.add_argument(
+        "--amp",
+        action="store_true",
+        help="mixed precision for a stock config on a GPU; the project's configs have it already",
+    )
     args = parser.parse_args()
     with exit_on_input_error():
         cfg = config_from(args)
         apply_resume(cfg, args.resume)
+        if args.amp and "sources" not in cfg:
+            cfg.optim_wrapper.update(type="AmpOptimWrapper", loss_scale="dynamic")
         if args.max_iters is not None:
             limit_iterations(cfg, args.max_iters)
 

@@ -6,6 +6,7 @@ import os
 from mmengine.config import Config, DictAction
 
 from mmxconn.apis.config_files import load_config
+from mmxconn.errors import InputError
 
 
 def config_parser(description: str | None) -> argparse.ArgumentParser:
@@ -47,6 +48,10 @@ def apply_resume(cfg: Config, resume: str | None) -> None:
 
 def limit_iterations(cfg: Config, max_iters: int) -> None:
     """Make each step of the procedure `max_iters` long."""
+    if "max_iters" not in cfg.train_cfg:
+        raise InputError(
+            f"{cfg.filename}: counts epochs; set train_cfg.max_epochs, not --max-iters"
+        )
     cfg.train_cfg.max_iters = max_iters
     for step in (cfg.get("single_task") or {}).values():
         if step is not None:

@@ -14,15 +14,33 @@ def load_config(
 ) -> Config:
     """`options` has dotted keys, as `--cfg-options` does."""
     try:
-        cfg = Config.fromfile(str(path))
+        # mmengine prints a config several times a run, and reformatting it takes a second each.
+        cfg = Config.fromfile(str(path), format_python_code=False)
     except (OSError, SyntaxError) as error:
         raise InputError(f"{path}: cannot read this config: {error}") from error
+    _drop_scope(cfg._cfg_dict, cfg.get("default_scope"))
     cfg.merge_from_dict(options or {})
     cfg.work_dir = str(work_dir or cfg.get("work_dir") or Path("work_dirs", Path(path).stem))
     return cfg
 
 
+def _drop_scope(settings: Any, scope: str | None) -> None:
+    """A `package::` base tags each outermost `type` with its scope. NMS fails on that tag."""
+    if isinstance(settings, dict):
+        if settings.get("_scope_") == scope:
+            settings.pop("_scope_", None)
+        settings = list(settings.values())
+    if isinstance(settings, list | tuple):
+        for each in settings:
+            _drop_scope(each, scope)
+
+
+def merged(base: dict, overlay: dict) -> dict:
+    """A copy of `base`, changed as it would be by a child config that holds `overlay`."""
+    child, parent = (ConfigDict(copy.deepcopy(each)) for each in (overlay, base))
+    return Config._merge_a_into_b(child, parent).to_dict()
+
+
 def overlaid(cfg: Config, overlay: dict) -> Config:
-    """A copy of `cfg`, changed as it would be by a child config that holds `overlay`."""
-    merged = Config._merge_a_into_b(ConfigDict(copy.deepcopy(overlay)), ConfigDict(cfg.to_dict()))
-    return Config(merged.to_dict(), filename=cfg.filename, cfg_text=cfg.text)
+    settings = merged(cfg.to_dict(), overlay)
+    return Config(settings, filename=cfg.filename, cfg_text=cfg.text, format_python_code=False)

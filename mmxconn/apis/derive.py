@@ -71,13 +71,19 @@ def for_training(cfg: Config) -> Config:
     return cfg
 
 
-def for_testing(cfg: Config) -> Config:
+def for_inference(cfg: Config) -> Config:
+    """A copy whose model can be built without reading any training data."""
     cfg = _with_model_fitted(cfg)
+    if _pixel_loss(cfg).get("class_weight") == "balanced":
+        _pixel_loss(cfg)["class_weight"] = None
+    return cfg
+
+
+def for_testing(cfg: Config) -> Config:
+    cfg = for_inference(cfg)
     _add_evaluation(cfg, "test", "mmxconn.MultiTaskTestLoop")
     if cfg.get("test_cfg") is None:
         raise InputError(f"{cfg.filename}: no source has both a test split and `metrics`")
-    if _pixel_loss(cfg).get("class_weight") == "balanced":
-        _pixel_loss(cfg)["class_weight"] = None
     return cfg
 
 
@@ -87,7 +93,8 @@ def _pixel_loss(cfg: Config) -> dict:
 
 
 def _add_evaluation(cfg: Config, split: str, loop: str) -> None:
-    sources = [source for source in used_sources(cfg, split) if source.metrics]
+    metrics = {s.name: s.metrics_by_task(model_tasks(cfg)) for s in used_sources(cfg, split)}
+    sources = [source for source in used_sources(cfg, split) if metrics[source.name]]
     if not sources:
         return
     cfg[f"{split}_dataloader"] = {
@@ -98,14 +105,14 @@ def _add_evaluation(cfg: Config, split: str, loop: str) -> None:
         )
         for source in sources
     }
-    cfg[f"{split}_evaluator"] = {source.name: source.metrics for source in sources}
-    cfg[f"{split}_cfg"] = dict(type=loop, tasks={s.name: list(s.tasks) for s in sources})
+    cfg[f"{split}_evaluator"] = {source.name: metrics[source.name] for source in sources}
+    cfg[f"{split}_cfg"] = dict(type=loop)
 
 
 def _with_model_fitted(cfg: Config) -> Config:
     """A copy whose heads have the data's classes, and whose checkpoints say which they are."""
     cfg = overlaid(cfg, {})
-    classes, scales = {}, {}
+    classes, palettes, scales = {}, {}, {}
     for task in model_tasks(cfg):
         sources = [source for source in read_sources(cfg) if task in source.tasks]
         if not sources:
@@ -114,8 +121,14 @@ def _with_model_fitted(cfg: Config) -> Config:
         if len(set(names.values())) > 1:
             raise InputError(f"{cfg.filename}: the {task} sources' classes differ: {names}")
         classes[task], scales[task] = sources[0].classes(task), sources[0].scale
+        palettes[task] = sources[0].palette(task)
         _fit_head(cfg, task, classes[task])
-    cfg.checkpoint_meta = dict(classes=classes, scales=scales)
+    cfg.checkpoint_meta = dict(
+        classes=classes,
+        palettes=palettes,
+        scales=scales,
+        source_scales={source.name: source.scale for source in used_sources(cfg, "train")},
+    )
     return cfg
 
 

@@ -20,6 +20,7 @@ from mmxconn.version import __version__
 _WITHOUT_EFFECT = {
     *("work_dir", "resume", "resume_from", "launcher", "num_workers", "data_root", "sources"),
     *("log_level", "log_processor", "visualizer", "experiment_name", "single_task"),
+    *("source_defaults", "multi_class"),  # by now these are part of the sources and the model
 }
 
 
@@ -32,9 +33,9 @@ def _file_digest(path: str | Path) -> str:
 
 
 def _settings(value: Any, key: str = "") -> Any:
-    """Without what inheriting from a package adds, and with local weights named by content."""
+    """A copy in which local weight files are named by their content."""
     if isinstance(value, dict):
-        return {name: _settings(item, name) for name, item in value.items() if name != "_scope_"}
+        return {name: _settings(item, name) for name, item in value.items()}
     if isinstance(value, list | tuple):
         return [_settings(item, key) for item in value]
     if key in ("pretrained", "checkpoint", "load_from") and value and Path(value).is_file():

@@ -1,5 +1,7 @@
 """A config's `sources`: each dataset with its scale, patches, batch size and metrics."""
 
+import re
+from collections.abc import Collection
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
@@ -7,10 +9,14 @@ from typing import Any
 
 from mmengine.config import Config
 
+from mmxconn.apis.config_files import merged
 from mmxconn.datasets.base import FrameDataset
 from mmxconn.errors import InputError
 from mmxconn.registry import DATASETS, build_in_own_scope
 
+AUTO = "auto"
+_DEFAULT_METRICS = [dict(type="mmxconn.MissRate"), dict(type="mmseg.IoUMetric")]
+_SEGMENTATION_METRICS = ("mmseg.", "DetectionRate", "mmxconn.DetectionRate")
 _PACK = dict(type="mmxconn.PackMultiTaskInputs")
 
 
@@ -20,12 +26,12 @@ class Source:
 
     name: str
     dataset: dict
-    scale: float = 1.0
+    scale: Any = 1.0  # a number, or AUTO until `fitting` has replaced it
     batch_size: int = 1
     patches: dict | None = None
     augment: list[dict] = field(default_factory=list)
     positive_share: float | None = None
-    metrics: list[dict] = field(default_factory=list)
+    metrics: list[dict] | None = None
     splits: tuple[str, ...] = ("train", "val", "test")
     test_batch_size: int = 1
 
@@ -46,7 +52,7 @@ class Source:
 
     @cached_property
     def _unopened(self) -> FrameDataset:
-        return self.build("test", lazy_init=True)
+        return self.build("test", lazy_init=True, pipeline=[])
 
     @property
     def tasks(self) -> tuple[str, ...]:
@@ -55,13 +61,30 @@ class Source:
     def classes(self, task: str) -> tuple[str, ...]:
         return self._unopened.classes(task)
 
+    def palette(self, task: str) -> list:
+        return self._unopened.task_metainfo(task)["palette"]
+
+    def metrics_by_task(self, tasks: Collection[str]) -> dict[str, list[dict]]:
+        by_task: dict[str, list[dict]] = {}
+        for metric in _DEFAULT_METRICS if self.metrics is None else self.metrics:
+            task = "seg" if str(metric["type"]).startswith(_SEGMENTATION_METRICS) else "det"
+            if task not in self.tasks and self.metrics is not None:
+                raise InputError(
+                    f"sources.{self.name}: {metric['type']} scores {task}, which this dataset has "
+                    "no labels for. mmseg's metrics take the prefix `mmseg.`."
+                )
+            if task in self.tasks and task in tasks:
+                by_task.setdefault(task, []).append(metric)
+        return by_task
+
 
 def read_sources(cfg: Config) -> list[Source]:
     known = {each.name for each in fields(Source)} - {"name"}
     sources = []
-    for name, entry in cfg.to_dict()["sources"].items():
-        if entry is None:  # how a child config drops a source
+    for name, own in cfg.sources.items():
+        if own is None:  # how a child config drops a source
             continue
+        entry = merged(cfg.get("source_defaults") or {}, own)
         if "dataset" not in entry or not known.issuperset(entry):
             raise InputError(
                 f"{cfg.filename}: sources.{name} has {sorted(entry)}; it needs `dataset`, "
@@ -73,3 +96,7 @@ def read_sources(cfg: Config) -> list[Source]:
             entry["dataset"]["data_root"] = str(root / own_root)
         sources.append(Source(name, **entry))
     return sources
+
+
+def file_stem(source_name: str) -> str:
+    return re.sub(r"[^\w-]", "_", source_name)

@@ -6,6 +6,7 @@ from pathlib import Path
 from mmengine.config import Config
 from mmengine.dist import is_main_process
 
+from mmxconn.apis.fitting import fitted_to_checkpoint
 from mmxconn.apis.pictures import save_pictures
 from mmxconn.apis.report_hook import MissRateReportHook
 from mmxconn.apis.runners import testing_runner
@@ -21,6 +22,8 @@ def test(
     """Return the scores, and save them as `scores.json` in the work dir."""
     if show_dir and "sources" not in cfg:
         raise InputError(f"{cfg.filename}: --show-dir needs a config with `sources`")
+    if "sources" in cfg:
+        cfg = fitted_to_checkpoint(cfg, checkpoint)
     runner = testing_runner(cfg, str(checkpoint))
     runner.register_hook(MissRateReportHook())
     scores = runner.test()

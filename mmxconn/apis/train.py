@@ -9,39 +9,51 @@ from pathlib import Path
 from mmengine.config import Config
 from mmengine.logging import print_log
 
-from mmxconn.apis.config_files import overlaid
-from mmxconn.apis.derive import model_tasks, single_task_config, used_sources
+from mmxconn.apis.derive import for_inference, model_tasks, single_task_config, used_sources
 from mmxconn.apis.fingerprint import fingerprint
+from mmxconn.apis.fitting import fitted_to_data
 from mmxconn.apis.runners import training_runner, without_pretrained
+from mmxconn.datasets import IntervalSwitchSampler, MultiSourceDataset
 from mmxconn.engine.checkpoints import open_checkpoint
 from mmxconn.engine.distributed import join_process_group, on_main_process
 from mmxconn.engine.work_dir import FINAL, exclusive, periodic_checkpoints, set_aside_earlier_run
 from mmxconn.errors import InputError
+from mmxconn.models.detectors.joining import load_single_task
+from mmxconn.registry import MODELS, build_in_own_scope
 
 
 def train(cfg: Config) -> Path:
     """Train as `cfg` says, and return the work dir. A stock config is a single step."""
-    cfg = copy.deepcopy(cfg)
+    cfg = fitted_to_data(cfg) if "sources" in cfg else copy.deepcopy(cfg)
     work_dir = Path(cfg.work_dir)
     join_process_group(cfg.get("launcher", "none"), cfg.get("env_cfg", {}).get("dist_cfg", {}))
-    has_own_start = cfg.get("load_from") or cfg.get("resume_from")
+    resumes = cfg.get("resume") and on_main_process(lambda: periodic_checkpoints(work_dir))
+    has_own_start = resumes or cfg.get("load_from") or cfg.get("resume_from")
     steps = {} if has_own_start else _single_task_steps(cfg)
     if "sources" in cfg:
         on_main_process(lambda: _check_inputs(cfg, steps))
     with exclusive(work_dir):
         if not cfg.get("resume"):
-            on_main_process(lambda: set_aside_earlier_run(work_dir))
+            _start_afresh(cfg, steps)
         on_main_process(lambda: _save_config(cfg))
-        resumes = on_main_process(lambda: bool(periodic_checkpoints(work_dir)))
-        if not resumes:
-            cfg.single_task_checkpoints = {
-                task: str(step if isinstance(step, Path) else _trained(step, task))
-                for task, step in steps.items()
-            }
+        cfg.single_task_checkpoints = {
+            task: str(step if isinstance(step, Path) else _trained(step, task))
+            for task, step in steps.items()
+        }
         if resumes or set(steps) >= set(model_tasks(cfg)):
             without_pretrained(cfg.model.backbone)
         training_runner(cfg).train()
     return work_dir
+
+
+def _start_afresh(cfg: Config, steps: dict[str, Config | Path]) -> None:
+    moved = on_main_process(lambda: set_aside_earlier_run(Path(cfg.work_dir), _config_name(cfg)))
+    # The new run may start from one of those checkpoints.
+    if cfg.get("load_from"):
+        cfg.load_from = str(moved.get(Path(cfg.load_from).resolve(), cfg.load_from))
+    for task, step in steps.items():
+        if isinstance(step, Path):
+            steps[task] = moved.get(step.resolve(), step)
 
 
 def _single_task_steps(cfg: Config) -> dict[str, Config | Path]:
@@ -58,17 +70,30 @@ def _single_task_steps(cfg: Config) -> dict[str, Config | Path]:
 
 def _check_inputs(cfg: Config, steps: dict[str, Config | Path]) -> None:
     """Fail now over what a later step would fail over in a few hours."""
-    for step in steps.values():
+    datasets = {source.name: source.build("train") for source in used_sources(cfg, "train")}
+    if not steps:
+        return
+    IntervalSwitchSampler(
+        dataset=MultiSourceDataset(datasets=datasets),
+        batch_sizes={source.name: source.batch_size for source in used_sources(cfg, "train")},
+        interval=cfg.train_cfg.get("interval"),
+    )
+    model = build_in_own_scope(MODELS, for_inference(cfg).model)
+    for task, step in steps.items():
         if isinstance(step, Path):
-            open_checkpoint(step)
-    for source in used_sources(cfg, "train"):
-        source.build("train")
+            load_single_task(model, task, step)
+
+
+def _config_name(cfg: Config) -> str:
+    return Path(cfg.filename or "config.py").name
 
 
 def _save_config(cfg: Config) -> None:
-    path = Path(cfg.work_dir, Path(cfg.filename or "config.py").name)
+    path = Path(cfg.work_dir, _config_name(cfg))
     if not (cfg.filename and path.exists() and path.samefile(cfg.filename)):
-        overlaid(cfg, dict(resume=False, resume_from=None)).dump(str(path))
+        saved = copy.deepcopy(cfg)
+        saved.update(dict(resume=False, resume_from=None))
+        saved.dump(str(path))
 
 
 def _trained(cfg: Config, task: str) -> Path:

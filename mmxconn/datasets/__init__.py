@@ -8,6 +8,7 @@ __getattr__, __dir__, __all__ = lazy_loader.attach(
         "caltech": ["CaltechDataset"],
         "camvid": ["CamVidDataset"],
         "cityscapes": ["CityscapesDataset"],
+        "folder": ["FolderDataset"],
         "pennfudan": ["PennFudanDataset"],
         "sampler": ["IntervalSwitchSampler"],
         "sources": ["MultiSourceDataset"],

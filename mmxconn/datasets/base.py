@@ -1,6 +1,7 @@
 """What all of the project's datasets have in common."""
 
 import os
+import pickle
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -31,14 +32,22 @@ class FrameDataset(BaseDataset):
         data_root: The dataset's folder; a relative one lies in `data/` or `$MMXCONN_DATA`.
         split: `val` is a held-out part of the public training set, and `train` is the rest.
         val_share: Roughly how much is held out.
+        collect_faults: Leave broken files out and list them in `faults`, in place of an error.
     """
 
     LAYOUT = ""  # the expected folder tree and where to get it, for error messages
+    data_list: list[dict]
     tasks: tuple[str, ...] = ()
-    mask_labels: dict[int, int] = {}  # a mask file's values -> class indices
+    mask_labels: dict = {}  # a mask file's values -> class indices
 
     def __init__(
-        self, *, data_root: str, split: str = "train", val_share: float = 0.1, **kwargs: Any
+        self,
+        *,
+        data_root: str,
+        split: str = "train",
+        val_share: float = 0.1,
+        collect_faults: bool = False,
+        **kwargs: Any,
     ) -> None:
         if split not in SPLITS:
             raise InputError(f"split is {split!r}; expected one of {SPLITS}")
@@ -46,26 +55,30 @@ class FrameDataset(BaseDataset):
             raise InputError(f"val_share is {val_share}; expected at least 0 and less than 1")
         self.root = data_folder() / Path(data_root).expanduser()
         self.split, self.val_share = split, val_share
+        self.collect_faults = collect_faults
+        self.faults: list[str] = []
         super().__init__(data_root=str(self.root), test_mode=split != "train", **kwargs)
 
+    def task_metainfo(self, task: str) -> dict:
+        """`classes` and `palette` of the boxes (`det`) or masks (`seg`). Known before loading."""
+        return self.metainfo
+
     def classes(self, task: str) -> tuple[str, ...]:
-        """The names of the boxes' (`det`) or the masks' (`seg`) classes. Known before loading."""
-        return tuple(self.metainfo["classes"])
+        return tuple(self.task_metainfo(task)["classes"])
 
     def list_frames(self, test_set: bool) -> list[dict]:
         raise NotImplementedError
 
     def missing(self, what: str) -> InputError:
+        what = what if self.root.is_dir() else "no such folder"
         return InputError(
             f"{self.root.absolute()}: {what}. {type(self).__name__} expects\n{self.LAYOUT}\n"
             "Datasets lie in data/, or in the folder that MMXCONN_DATA or `data_root` names."
         )
 
     def load_data_list(self) -> list[dict]:
-        if not self.root.is_dir():
-            raise self.missing("no such folder")
         frames = self.list_frames(test_set=self.split == "test")
-        if not frames:
+        if not frames and not self.faults:
             raise self.missing(f"no {'test' if self.split == 'test' else 'training'} images")
         if self.split == "test":
             return frames
@@ -74,8 +87,12 @@ class FrameDataset(BaseDataset):
         return [frame for frame, kept in zip(frames, keep, strict=True) if kept]
 
     def _serialize_data(self) -> tuple[np.ndarray, np.ndarray]:
-        # mmengine cannot pack an empty list, which `val` is when nothing is held out.
-        return super()._serialize_data() if self.data_list else (np.empty(0), np.empty(0))
+        # mmengine's own runs a slow garbage collection, and fails on an empty `val` split.
+        packed = [pickle.dumps(frame) for frame in self.data_list]
+        self.data_list = []
+        return np.frombuffer(b"".join(packed), np.uint8), np.cumsum(
+            list(map(len, packed)), dtype=int
+        )
 
     def frames(self) -> Iterator[dict]:
         return map(self.get_data_info, range(len(self)))

@@ -36,7 +36,7 @@ class Shuffled:
 
 
 class Interleaved:
-    """Takes exactly `share` of its positions from `first`, evenly spread, the rest from `second`."""
+    """Takes `share` of its positions from `first`, evenly spread, the rest from `second`."""
 
     def __init__(self, first: Shuffled, second: Shuffled, *, share: float) -> None:
         self.first, self.second = first, second

@@ -47,10 +47,6 @@ class ReturningErrors(Dataset):
     def __init__(self, dataset: Any) -> None:
         self.dataset = dataset
 
-    @property
-    def metainfo(self) -> dict:
-        return self.dataset.metainfo
-
     def __len__(self) -> int:
         return len(self.dataset)
 

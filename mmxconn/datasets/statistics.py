@@ -18,3 +18,14 @@ def balanced_class_weights(datasets: list[FrameDataset]) -> list[float]:
     # A class that these frames lack is taken to be as rare as the rarest that they have.
     weights = np.maximum(pixels, min(pixels[pixels > 0], default=1)) ** -0.5
     return (weights / weights.mean()).round(4).tolist()
+
+
+def box_sizes(dataset: FrameDataset) -> np.ndarray:
+    """The (width, height) of every box that is not an ignore region, in the frames' pixels."""
+    corners = [
+        instance["bbox"]
+        for frame in dataset.frames()
+        for instance in frame.get("instances", ())
+        if not instance["ignore_flag"]
+    ]
+    return np.diff(np.reshape(corners, (-1, 2, 2)), axis=1)[:, 0]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from datetime import timedelta
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from mmengine.dist import broadcast_object_list, init_dist, is_distributed, is_main_process
@@ -35,7 +35,7 @@ def wrap_distributed(model: nn.Module, *, find_unused_parameters: bool) -> nn.Mo
     )
 
 
-def unwrap(model: nn.Module) -> "torch.nn.Module | MMDistributedDataParallel":
+def unwrap(model: nn.Module) -> Any:
     return model.module if is_model_wrapper(model) else model
 
 

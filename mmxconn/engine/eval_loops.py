@@ -18,7 +18,7 @@ from mmxconn.errors import InputError
 from mmxconn.registry import DATASETS, LOOPS, METRICS, build_in_own_scope
 
 
-class _Loaders(dict[str, DataLoader]):
+class _Loaders(dict[str, Any]):
     """mmengine's hooks take the length of a loop's `dataloader` as its number of batches."""
 
     def __len__(self) -> int:
@@ -37,24 +37,26 @@ def _build_loader(*, dataset: dict, **options: Any) -> DataLoader:
 
 
 class _SourcesLoop(BaseLoop):
-    """For each source, `dataloader` has `DataLoader` arguments and `evaluator` a list of metrics.
+    """For each source, `dataloader` has `DataLoader` arguments and `evaluator` each task's metrics.
 
-    Scores are named `source/metric`. Only the `tasks` listed for a source are predicted on it.
+    Scores are named `source/metric`. Only the tasks that a source scores are predicted on it.
     """
 
     mode: str
 
-    def __init__(
-        self, runner: Runner, dataloader: dict, evaluator: dict, *, tasks: dict[str, list[str]]
-    ) -> None:
+    def __init__(self, runner: Runner, dataloader: dict, evaluator: dict) -> None:
         loaders = {name: _build_loader(**cfg) for name, cfg in dataloader.items()}
-        self._runner, self.tasks = runner, tasks
+        self._runner = runner
+        self.tasks = {name: list(by_task) for name, by_task in evaluator.items()}
         self.dataloader = _Loaders({name: each for name, each in loaders.items() if len(each)})
         self.evaluators = {}
         for name, loader in self.dataloader.items():
-            metrics = [self._build_metric(cfg, name) for cfg in evaluator[name]]
+            metrics = []
+            for task, cfgs in evaluator[name].items():
+                for cfg in cfgs:
+                    metrics.append(self._build_metric(cfg, name))
+                    metrics[-1].dataset_meta = loader.dataset.dataset.task_metainfo(task)
             self.evaluators[name] = Evaluator(metrics)
-            self.evaluators[name].dataset_meta = loader.dataset.metainfo
         self.evaluator = Evaluator([m for each in self.evaluators.values() for m in each.metrics])
 
     def _build_metric(self, cfg: dict, source: str) -> Any:
@@ -67,7 +69,6 @@ class _SourcesLoop(BaseLoop):
         scores: dict[str, float] = {}
         index = 0
         for name, loader in self.dataloader.items():
-            self.runner.visualizer.dataset_meta = loader.dataset.metainfo
             for batch in loader:
                 self._run_iter(index, name, batch)
                 index += 1

@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import re
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,9 @@ _runner_numbers = itertools.count(1)
 class MultiTaskRunner(Runner):
     """Runs the project's configs and stock ones alike."""
 
+    _has_loaded: bool
+    _resume: bool
+
     def setup_env(self, env_cfg: dict) -> None:
         join_process_group(self.launcher, env_cfg.get("dist_cfg", {}))
         super().setup_env(env_cfg)
@@ -40,8 +44,8 @@ class MultiTaskRunner(Runner):
     def _log_env(self, env_cfg: dict) -> None:
         """The stock report is hundreds of lines for each step; the config is in the work dir."""
         self.logger.info(
-            f"mmxconn {__version__}, torch {torch.__version__}, {self.world_size} x {get_device()}, "
-            f"{torch.get_num_threads()} threads, seed {self.seed}, work dir {self.work_dir}"
+            f"mmxconn {__version__}, torch {torch.__version__}, {get_device()} x "
+            f"{self.world_size}, {torch.get_num_threads()} threads, seed {self.seed}"
         )
 
     def dump_config(self) -> None:
@@ -101,14 +105,11 @@ class MultiTaskRunner(Runner):
         return checkpoint
 
     def _fine_tune_from(self, model: nn.Module, weights: dict, filename: str) -> None:
-        """As upstream, `load_from` may leave out layers, such as a classifier of other classes."""
+        """As upstream, `load_from` may lack head layers, such as a classifier of other classes."""
         targets = model.state_dict()
         fitting = {k: v for k, v in targets.items() if k in weights and weights[k].shape == v.shape}
-        needed = {key for key in targets if key.startswith("backbone.")} if fitting else targets
-        needed = [key for key in needed if not key.startswith("backbone.connections.")]
-        copy_weights(
-            {**fitting, **{k: targets[k] for k in needed}}, weights, filename, allow_extra=True
-        )
+        backbone = {k: v for k, v in targets.items() if re.match(r"backbone\.(?!connections)", k)}
+        copy_weights(fitting | (backbone or targets), weights, filename, allow_extra=True)
         if untrained := [key for key in targets if key not in fitting]:
             self.logger.warning(f"{filename} has nothing that fits {untrained}: they start anew.")
 

@@ -2,10 +2,11 @@
 
 import logging
 import re
+import shutil
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -44,19 +45,25 @@ def newest_good_checkpoint(work_dir: Path) -> Path | None:
     return None
 
 
-def set_aside_earlier_run(work_dir: Path) -> None:
-    """Move an earlier run's checkpoints to where a new run neither replaces nor resumes them."""
-    if not (checkpoints := list(work_dir.glob("*.pth"))):
-        return
-    prefix = time.strftime("earlier_%Y%m%d_%H%M%S_")
-    folder = Path(tempfile.mkdtemp(prefix=prefix, dir=work_dir))
+def set_aside_earlier_run(work_dir: Path, config_name: str = "") -> dict[Path, Path]:
+    """Move an earlier run's checkpoints to where a new run neither replaces nor resumes them.
+
+    Returns each one's new path by its old.
+    """
+    checkpoints = [
+        *periodic_checkpoints(work_dir),
+        *work_dir.glob("best_*.pth"),
+        *work_dir.glob(FINAL),
+    ]
+    if not checkpoints:
+        return {}
+    folder = Path(tempfile.mkdtemp(prefix=time.strftime("earlier_%Y%m%d_%H%M%S_"), dir=work_dir))
     folder.chmod(work_dir.stat().st_mode)
-    for path in [*checkpoints, *work_dir.glob("*.py"), *work_dir.glob("last_checkpoint")]:
-        if path.suffix == ".py":  # the run's dumped config, or else a user's own file
-            (folder / path.name).write_bytes(path.read_bytes())
-        else:
-            path.rename(folder / path.name)
+    if (work_dir / config_name).is_file():  # copied, as it may be the file that the user runs
+        shutil.copy(work_dir / config_name, folder)
+    moved = {path.resolve(): path.rename(folder / path.name) for path in checkpoints}
     print_log(f"Moved the earlier run's checkpoints to {folder}", "current", logging.WARNING)
+    return moved
 
 
 @contextmanager
@@ -67,7 +74,8 @@ def exclusive(work_dir: Path) -> Iterator[None]:
     def acquire() -> None:
         try:
             work_dir.mkdir(parents=True, exist_ok=True)
-            lock.acquire(timeout=0)
+            with suppress(NotImplementedError):  # some cluster file systems have no locks
+                lock.acquire(timeout=0)
         except Timeout as error:
             raise InputError(f"{work_dir}: another run is training here; use --work-dir") from error
         except OSError as error:

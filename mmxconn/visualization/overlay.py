@@ -1,26 +1,36 @@
-"""Draws predictions over an image."""
+"""Draws labels or predictions over a BGR image. Colours are RGB, as in mmseg's palettes."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import cv2
+import matplotlib
 import numpy as np
+from PIL import Image, ImageDraw, ImageFont
 
-_BOX_COLOUR = (0, 255, 255)
+YELLOW, GREY = (255, 255, 0), (190, 190, 190)
+_FONT = Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf")
 
 
 def draw_label_map(
     image: np.ndarray, label_map: np.ndarray, palette: Sequence[Sequence[int]]
 ) -> np.ndarray:
-    """`image` is BGR, and `palette` RGB as in mmseg. Labels outside the palette are black."""
+    """Labels outside the palette, such as unlabelled pixels, are black."""
     colours = np.zeros((256, 3), np.uint8)
     colours[: len(palette)] = np.array(palette)[:, ::-1]
     return cv2.addWeighted(image, 0.5, colours[label_map], 0.5, 0)
 
 
-def draw_boxes(image: np.ndarray, boxes: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    image = image.copy()
-    for (left, top, right, bottom), score in zip(boxes.round().astype(int), scores, strict=True):
-        cv2.rectangle(image, (left, top), (right, bottom), _BOX_COLOUR, 2)
-        corner = (left, max(top - 4, 12))
-        cv2.putText(image, f"{score:.2f}", corner, cv2.FONT_HERSHEY_SIMPLEX, 0.5, _BOX_COLOUR)
-    return image
+def draw_boxes(
+    image: np.ndarray,
+    boxes: np.ndarray,
+    captions: Sequence[str],
+    colour: tuple[int, int, int] = YELLOW,
+) -> np.ndarray:
+    canvas = Image.fromarray(image)
+    draw, font = ImageDraw.Draw(canvas), ImageFont.truetype(str(_FONT), 12)
+    for box, caption in zip(boxes.tolist(), captions, strict=True):
+        draw.rectangle(box, outline=colour[::-1], width=2)
+        corner = (box[0], max(box[1] - 15, 0))
+        draw.text(corner, caption, colour[::-1], font, stroke_width=1, stroke_fill=0)
+    return np.asarray(canvas)

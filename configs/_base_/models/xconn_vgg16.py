@@ -55,3 +55,27 @@ model = dict(
         ),
     ),
 )
+
+# RPNHead knows one class. These settings are added where the boxes have several.
+multi_class = dict(
+    model=dict(
+        roi_head=dict(
+            type="ChainedCascadeRoIHead",
+            tower=dict(type="LightTower"),
+            stages=[
+                dict(roi_size=7, context=0.0),
+                dict(roi_size=7, context=0.5),
+                dict(roi_size=5, context=1.7),
+            ],
+        ),
+        train_cfg=dict(
+            rpn_proposal=dict(
+                nms_pre=2000,
+                nms=dict(type="nms", iou_threshold=0.7),
+                max_per_img=300,
+                min_bbox_size=0,
+            )
+        ),
+        test_cfg=dict(rpn=dict(nms=dict(iou_threshold=0.7), max_per_img=300)),
+    ),
+)

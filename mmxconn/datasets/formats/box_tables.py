@@ -49,6 +49,8 @@ class GroundTruth:
     ignored: np.ndarray
     # The visible share of each box: inf where it is marked unoccluded, NaN where nothing is said.
     visibility: np.ndarray
+    # Each image's width and height, where the format states them.
+    image_sizes: Sequence[tuple[int, int] | None] = ()
 
     def select_boxes(self, rows: np.ndarray) -> "GroundTruth":
         return replace(
@@ -69,6 +71,7 @@ class GroundTruth:
             kept,
             image_ids=[self.image_ids[image] for image in images],
             image_names=[self.image_names[image] for image in images],
+            image_sizes=[self.image_sizes[image] for image in images if self.image_sizes],
             images=new_index[kept.images],
         )
 

@@ -35,6 +35,7 @@ def read_coco_ground_truth(path: Path) -> GroundTruth:
         image_id: str(image.get("file_name") or image.get("im_name") or "")
         for image_id, image in zip(images.unique_ids(), images.entries, strict=True)
     }
+    size_of = dict(zip(name_of, map(_stated_size, images.entries), strict=True))
     image_ids = sorted(name_of, key=lambda image_id: (isinstance(image_id, str), image_id))
     category_ids = categories.unique_ids()
     boxes = annotations.numbers("bbox", width=4)
@@ -43,6 +44,7 @@ def read_coco_ground_truth(path: Path) -> GroundTruth:
         source=str(path),
         image_ids=image_ids,
         image_names=[name_of[image_id] for image_id in image_ids],
+        image_sizes=[size_of[image_id] for image_id in image_ids],
         class_names=[str(name) for name in categories.values("name")],
         category_ids=category_ids,
         images=annotations.indices("image_id", image_ids, "the file's images"),
@@ -89,6 +91,12 @@ def write_coco_results(path: Path, detections: Detections, ground_truth: GroundT
     ]
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps(results))
+
+
+def _stated_size(image: dict) -> tuple[int, int] | None:
+    size = _to_floats([image.get("width"), image.get("height")], (2,))
+    is_known = size is not None and np.isfinite(size).all() and (size > 0).all()
+    return (int(size[0]), int(size[1])) if size is not None and is_known else None
 
 
 def _visibility(annotations: "_Entries", boxes: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 from mmxconn.errors import InputError
 
@@ -37,6 +37,16 @@ def open_image(name: str | Path, content: bytes | None = None) -> Iterator[Image
                 yield image
     except (OSError, SyntaxError, Image.DecompressionBombError) as error:
         raise InputError(f"{name}: not a readable image: {error}") from error
+
+
+def read_image_size(path: Path) -> tuple[int, int]:
+    """The width and height when upright, from the header."""
+    with open_image(path) as image:
+        if image.format == "TIFF":  # Pillow turns these upright as it decodes them
+            image.load()
+        # PNG's own method would decode the whole file, to look for a tag behind the pixels.
+        turned = Image.Image.getexif(image).get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+        return (image.height, image.width) if turned else image.size
 
 
 def read_image(name: str | Path, content: bytes | None = None) -> np.ndarray:

@@ -5,26 +5,56 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from PIL import ImageOps
 
-from mmxconn.errors import InputError
 from mmxconn.datasets.formats.images import open_image
+from mmxconn.errors import InputError
 
 IGNORED = 255
-_UNKNOWN = 254
+MAX_CLASSES = _UNKNOWN = 254
+
+Colour = tuple[int, int, int]
+MaskLabels = Mapping[int, int] | Mapping[Colour, int]
 
 
-def read_mask(path: str | Path, labels: Mapping[int, int]) -> np.ndarray:
-    """Return the uint8 class of each pixel. `labels` maps the file's values to classes."""
+def read_mask_values(path: str | Path, *, as_colours: bool = False) -> np.ndarray:
+    """A number for each pixel: its id or palette index, or else its colour as 0xRRGGBB."""
     with open_image(path) as image:
-        if image.mode not in ("L", "P"):
-            raise InputError(f"{path}: expected one 8-bit id for each pixel, got mode {image.mode}")
-        values = np.asarray(image)
-    table = np.full(256, _UNKNOWN, np.uint8)
-    table[list(labels)] = list(labels.values())
-    mask = cv2.LUT(values, table)
-    if (unknown := mask == _UNKNOWN).any():
+        ImageOps.exif_transpose(image, in_place=True)
+        if as_colours:
+            pixels = np.asarray(image.convert("RGB"))
+            red, green, blue = (pixels[..., channel].astype(np.uint32) for channel in range(3))
+            return red << 16 | green << 8 | blue
+        pixels = np.asarray(image)
+        if pixels.ndim == 2:
+            return pixels.astype(np.uint8) if image.mode == "1" else pixels
+        if image.mode in ("RGB", "RGBA") and (pixels[..., 1:3] != pixels[..., :1]).any():
+            raise InputError(
+                f"{path}: this mask has colours, not ids. Give each class its colour, as in "
+                "mask_classes=dict(road=(128, 64, 128), ...)."
+            )
+        return pixels[..., 0]
+
+
+def read_mask(path: str | Path, labels: MaskLabels) -> np.ndarray:
+    """Return the uint8 class of each pixel. `labels` maps the file's ids or colours to classes."""
+    as_colours = isinstance(next(iter(labels)), tuple)
+    values = read_mask_values(path, as_colours=as_colours)
+    if values.dtype.kind not in "ui" or not 0 <= values.min() <= values.max() < 2**24:
+        raise InputError(f"{path}: expected whole-number ids, got {values.dtype} pixels")
+    numbers = {_number(value): label for value, label in labels.items()}
+    table = np.full(max(256, int(values.max()) + 1, max(numbers) + 1), _UNKNOWN, np.uint8)
+    table[list(numbers)] = list(numbers.values())
+    mask = cv2.LUT(values, table[:256]) if values.dtype == np.uint8 else table[values]
+    if mask.max() >= _UNKNOWN and (unknown := mask == _UNKNOWN).any():
+        found = np.unique(values[unknown]).tolist()
+        shown = [tuple(each.to_bytes(3, "big")) if as_colours else each for each in found[:8]]
+        more = f" and {len(found) - 8} more" if len(found) > 8 else ""
         raise InputError(
-            f"{path}: unknown label values {np.unique(values[unknown]).tolist()}; "
-            f"expected some of {sorted(labels)}"
+            f"{path}: unknown label values {shown}{more}; expected some of {list(labels)[:40]}"
         )
     return mask
+
+
+def _number(value: int | Colour) -> int:
+    return int.from_bytes(bytes(value), "big") if isinstance(value, tuple) else value

@@ -1,6 +1,5 @@
 """Draws a street scene together with its exact labels."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -8,7 +7,7 @@ import numpy as np
 
 from mmxconn.datasets.cityscapes import LABEL_IDS
 
-Points = Sequence[tuple[float, float]]
+Points = list[tuple[float, float]]
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,8 @@ class RandomPatches(BaseTransform):
         scale: Patch pixels for each frame pixel.
         zoom: Range of a random further factor on `scale`.
         stretch: The width changes by up to this factor against the height, either way.
-        focus: Share of the patches placed on a box, or on a pixel of `focus_classes`.
+        focus: Share of the patches placed on a box, or on a pixel of one of `focus_classes`.
+            Without boxes, those are by default all classes.
         min_visible: A box with less than this share inside the patch becomes an ignore region.
     """
 
@@ -50,26 +51,25 @@ class RandomPatches(BaseTransform):
 
     def transform(self, results: dict) -> list[dict]:
         focused = np.random.rand(self.count) < self.focus
-        targets = self._targets(results) if focused.any() else np.empty((0, 4))
+        targets = self._targets(results) if focused.any() else []
         return [
-            self._cut(results, targets[np.random.randint(len(targets))] if on_target else None)
-            for on_target in focused & (len(targets) > 0)
+            self._cut(results, _choose(targets) if on_target and targets else None)
+            for on_target in focused
         ]
 
-    def _targets(self, frame: dict) -> np.ndarray:
-        """Boxes, one of which a focused patch holds."""
-        if not self.focus_classes:
-            if "gt_bboxes" not in frame:
-                raise InputError("`focus` needs `focus_classes` in a dataset that has no boxes")
-            return frame["gt_bboxes"][~frame["gt_ignore_flags"]]
+    def _targets(self, frame: dict) -> list[np.ndarray]:
+        """What a focused patch may be placed on: the boxes, or each class's pixels."""
+        if not self.focus_classes and "gt_bboxes" in frame:
+            boxes = frame["gt_bboxes"][~frame["gt_ignore_flags"]]
+            return [boxes] if len(boxes) else []
         classes = frame.get("seg_classes", ())
         if unknown := [name for name in self.focus_classes if name not in classes]:
             raise InputError(f"focus_classes has {unknown}, but the masks' classes are {classes}")
-        table = np.zeros(256, np.uint8)
-        table[[classes.index(name) for name in self.focus_classes]] = 1
-        points = cv2.findNonZero(cv2.LUT(frame["gt_seg_map"], table))
-        points = np.empty((0, 2)) if points is None else points.reshape(-1, 2)
-        return np.hstack([points, points + 1])
+        pixels = (
+            cv2.findNonZero((frame["gt_seg_map"] == classes.index(name)).view(np.uint8))
+            for name in self.focus_classes or classes
+        )
+        return [points.reshape(-1, 2) for points in pixels if points is not None]
 
     def _cut(self, frame: dict, target: np.ndarray | None) -> dict:
         frame_size = np.array(frame["img"].shape[1::-1])
@@ -115,3 +115,10 @@ class RandomPatches(BaseTransform):
             gt_bboxes_labels=frame["gt_bboxes_labels"][kept],
             gt_ignore_flags=ignored[kept],
         )
+
+
+def _choose(targets: list[np.ndarray]) -> np.ndarray:
+    """A box to hold. Each class is as likely as any other, which favours the rare ones."""
+    rows = targets[np.random.randint(len(targets))]
+    row = rows[np.random.randint(len(rows))]
+    return row if len(row) == 4 else np.concatenate([row, row + 1])

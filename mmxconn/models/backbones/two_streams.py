@@ -120,4 +120,8 @@ class TwoStreams(BaseModule):
 
     def _receive(self, task: str, index: int, own: dict[str, Tensor]) -> Tensor:
         key = self._connected.get((task, index))
-        return own[task] + self.connections[key](own[_OTHER[task]]) if key else own[task]
+        if key is None:
+            return own[task]
+        received = self.connections[key](own[_OTHER[task]])
+        # In place saves a full-size map, but a backward pass needs the ReLU's output as it was.
+        return own[task] + received if received.requires_grad else received.add_(own[task])

@@ -18,15 +18,22 @@ def load_single_task(model: MultiTaskDetector, task: str, path: str | Path) -> N
     stream = f"backbone.streams.{task}."
     weights = read_checkpoint(path)["state_dict"]
     if not any(key.startswith("backbone.streams.") for key in weights):
-        weights = {
-            stream + key.removeprefix("backbone.") if key.startswith("backbone.") else key: value
-            for key, value in weights.items()
-        }
-    prefixes = {stream, *(f"{part}." for part in TASK_PARTS[task])}
+        # mmdet's RPN, like its other single-stage detectors, calls its head `bbox_head`.
+        renamed = {"backbone": stream, "bbox_head": "rpn_head."}
+        split = ((*key.partition(".")[::2], value) for key, value in weights.items())
+        weights = {renamed.get(part, f"{part}.") + rest: value for part, rest, value in split}
+    parts = list(TASK_PARTS[task])
     has_roi_head = any(key.startswith("roi_head.") for key in weights)
-    if task == "det" and model.roi_head is not None and not has_roi_head:
-        print_log(f"{path} has no RoI head, so the model's starts untrained.", "current")
-        prefixes.remove("roi_head.")
-    targets = {k: v for k, v in model.state_dict().items() if k.startswith(tuple(prefixes))}
-    # The extras are layers that this model does without: shared blocks, an auxiliary head.
-    copy_weights(targets, weights, path, allow_extra=True)
+    if task == "det" and (model.roi_head is None or not has_roi_head):
+        parts.remove("roi_head")
+        if model.roi_head is not None:
+            print_log(f"{path} has no RoI head, so the model's starts untrained.", "current")
+    heads = tuple(f"{part}." for part in parts)
+    targets = model.state_dict()
+    copy_weights(_under(heads, targets), _under(heads, weights), path)
+    # The file's stream may have more blocks than this one, which shares some or ends earlier.
+    copy_weights(_under((stream,), targets), weights, path, allow_extra=True)
+
+
+def _under(prefixes: tuple[str, ...], weights: dict) -> dict:
+    return {key: value for key, value in weights.items() if key.startswith(prefixes)}

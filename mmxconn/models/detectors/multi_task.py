@@ -1,12 +1,14 @@
 """One network that detects and segments."""
 
+import math
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from mmdet.models.utils import unpack_gt_instances
 from mmdet.structures import DetDataSample
 from mmengine.config import ConfigDict
@@ -15,6 +17,8 @@ from mmengine.structures import InstanceData, PixelData
 from torch import Tensor
 
 from mmxconn.errors import InputError
+from mmxconn.models.detectors.label_map import label_map
+from mmxconn.models.detectors.tiling import BLENDED, Outputs, Tiling
 from mmxconn.models.precision import compute_dtype, run_in_precision, to_fp32
 from mmxconn.registry import MODELS, build_in_own_scope
 
@@ -40,6 +44,7 @@ class MultiTaskDetector(BaseModel):
     Args:
         seg_weight: The paper's lambda: the loss is `L_det + seg_weight * L_seg`.
         precision: `auto` (bf16 or fp16 where the device has it natively), `fp32`, `bf16`, `fp16`.
+        tiling: The fields of `Tiling`, which says how large images are predicted.
         train_cfg, test_cfg: As in mmdet's two-stage detectors: `rpn`, `rpn_proposal`, `rcnn`.
     """
 
@@ -54,6 +59,7 @@ class MultiTaskDetector(BaseModel):
         seg_weight: float = 1.0,
         precision: str = "auto",
         channels_last: bool = True,
+        tiling: dict | None = None,
         train_cfg: dict | None = None,
         test_cfg: dict | None = None,
         data_preprocessor: dict | None = None,
@@ -62,6 +68,7 @@ class MultiTaskDetector(BaseModel):
         compute_dtype(precision, torch.device("cpu"))  # a misspelt setting fails here, not later
         self.seg_weight, self.precision = seg_weight, precision
         self.train_cfg, self.test_cfg = ConfigDict(train_cfg or {}), ConfigDict(test_cfg or {})
+        self.tiling = Tiling(**tiling or {})
         self.backbone = _build(backbone)
         self.neck = _build(neck)
         self.rpn_head = _build(rpn_head, **self._head_settings("rpn"))
@@ -169,32 +176,62 @@ class MultiTaskDetector(BaseModel):
             rows_by_shape[tuple(sample.img_shape[:2])].append(row)
         for (height, width), rows in rows_by_shape.items():
             group = [samples[row] for row in rows]
-            maps = self.extract_feat(inputs[rows, :, :height, :width], tasks or self.tasks)
-            if "det" in maps:
-                for sample, found in zip(group, self._detect(maps["det"], group), strict=True):
-                    sample.pred_instances = found
-            if "seg" in maps:
-                for sample, logits in zip(group, self._run_head("seg", maps["seg"]), strict=True):
-                    sample.pred_sem_seg = PixelData(data=self._label_map(logits, sample))
+            if height * width <= self.tiling.max_pixels:
+                outputs = self._outputs(inputs[rows, :, :height, :width], tasks or self.tasks)
+                self._decode(outputs, group)
+                continue
+            for row in rows:
+                image = inputs[row : row + 1, :, :height, :width]
+                outputs = self.tiling.run(partial(self._outputs, tasks=tasks or self.tasks), image)
+                with self._room_for(math.ceil(height * width / self.tiling.max_pixels)):
+                    self._decode(outputs, [samples[row]])
         return samples
 
-    def _detect(self, maps: Maps, samples: Samples) -> list[InstanceData]:
+    def _outputs(self, images: Tensor, tasks: Collection[str]) -> Outputs:
+        maps = self.extract_feat(images, tasks)
+        outputs: Outputs = {}
+        if "det" in maps:
+            outputs["dense"] = self._run_head("det", maps["det"])
+            if self.roi_head is not None:
+                outputs["features"] = [maps["det"]]
+        if "seg" in maps:
+            outputs[BLENDED] = [[self._run_head("seg", maps["seg"])]]
+        return outputs
+
+    def _decode(self, outputs: Outputs, samples: Samples) -> None:
+        if "dense" in outputs:
+            for sample, found in zip(samples, self._detect(outputs, samples), strict=True):
+                sample.pred_instances = found
+        if BLENDED in outputs:
+            for sample, logits in zip(samples, outputs[BLENDED][0][0], strict=True):
+                # To the input's size and then the original's, as mmseg does, to get its labels.
+                sizes = [tuple(sample.img_shape[:2]), tuple(sample.ori_shape[:2])]
+                labels = label_map(logits, sizes, self.decode_head.align_corners)
+                sample.pred_sem_seg = PixelData(data=labels)
+
+    def _detect(self, outputs: Outputs, samples: Samples) -> list[InstanceData]:
         found = self.rpn_head.predict_by_feat(
-            *self._run_head("det", maps),
+            *outputs["dense"],
             batch_img_metas=[sample.metainfo for sample in samples],
             rescale=self.roi_head is None,
         )
         if self.roi_head is not None:
-            return self.roi_head.predict(to_fp32(maps), found, samples, rescale=True)
+            maps = to_fp32(tuple(outputs["features"][0]))
+            return self.roi_head.predict(maps, found, samples, rescale=True)
         for instances in found:
             instances.labels = instances.labels.long()  # RPNHead's are float when it finds nothing
         return found
 
-    def _label_map(self, logits: Tensor, sample: DetDataSample) -> Tensor:
-        """Resize to the input and then to the original, as mmseg does, and so get its labels."""
-        logits = logits[None]
-        for size in dict.fromkeys([tuple(sample.img_shape[:2]), tuple(sample.ori_shape[:2])]):
-            logits = F.interpolate(
-                logits, size, mode="bilinear", align_corners=self.decode_head.align_corners
-            )
-        return logits.argmax(dim=1)
+    @contextmanager
+    def _room_for(self, images: int) -> Iterator[None]:
+        """The limits on boxes are for an ordinary image; a large one counts as several."""
+        heads = [head for head in (self.rpn_head, self.roi_head) if head and head.test_cfg]
+        originals = [head.test_cfg for head in heads]
+        for head, cfg in zip(heads, originals, strict=True):
+            limits = {key: cfg[key] * images for key in ("nms_pre", "max_per_img") if key in cfg}
+            head.test_cfg = ConfigDict({**cfg, **limits})
+        try:
+            yield
+        finally:
+            for head, cfg in zip(heads, originals, strict=True):
+                head.test_cfg = cfg

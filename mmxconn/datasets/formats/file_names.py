@@ -1,0 +1,53 @@
+"""Finds a user's files, and pairs them by name."""
+
+import glob
+import unicodedata
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from pathlib import Path, PurePosixPath
+
+from mmxconn.datasets.formats.images import IMAGE_SUFFIXES
+from mmxconn.errors import InputError
+
+
+def files_in(folder: Path, suffixes: Collection[str]) -> list[Path]:
+    """At any depth, without hidden files such as `.DS_Store` and `._*`."""
+    if not folder.is_dir():
+        raise InputError(f"{folder}: no such folder")
+    # Unlike pathlib's, this glob follows linked folders, and skips hidden names.
+    paths = (folder / name for name in glob.glob("**", root_dir=folder, recursive=True))
+    return sorted(path for path in paths if path.suffix.lower() in suffixes and not path.is_dir())
+
+
+def name_key(name: str | Path) -> str:
+    """An image's name without its extension, spelt the same from Windows, macOS and Linux."""
+    path = PurePosixPath(unicodedata.normalize("NFC", str(name)).replace("\\", "/"))
+    return str(path.with_suffix("") if path.suffix.lower() in IMAGE_SUFFIXES else path)
+
+
+class ImageIndex:
+    """The images of a folder, by their path in it without the extension."""
+
+    def __init__(self, folder: Path, paths: Iterable[Path]) -> None:
+        self.folder = folder
+        self.paths: dict[str, Path] = {}
+        self._by_stem = defaultdict(list)
+        for path in paths:
+            key = name_key(path.relative_to(folder))
+            if self.paths.setdefault(key, path) != path:
+                raise InputError(f"{self.paths[key]} and {path} have one name; keep one of them")
+            self._by_stem[key.rpartition("/")[2]].append(key)
+
+    def find(self, name: str, place: str) -> str:
+        """The key of the image that a label names, with more or fewer of its folders."""
+        key = name_key(name)
+        if key in self.paths:
+            return key
+        namesakes = self._by_stem.get(key.rpartition("/")[2], [])
+        if len(namesakes) > 1:
+            within = [each for each in namesakes if key.endswith(f"/{each}")]
+            namesakes = sorted(within, key=len)[-1:] or namesakes
+        if len(namesakes) != 1:
+            problem = f"could be any of {namesakes[:5]}" if namesakes else "is not there"
+            raise InputError(f"{place}: its image {name!r}, in {self.folder}, {problem}")
+        return namesakes[0]

@@ -1,0 +1,115 @@
+"""Cuts a large image into overlapping tiles, and puts the tiles' maps back together."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import chain, product
+
+import torch
+from torch import Tensor
+
+from mmxconn.errors import InputError
+
+# Tiles start at multiples of this, so that their maps lie on the whole image's grid at any stride.
+_GRID = 64
+
+# By name: for each kind of map (a head's scores, its offsets), one for each level.
+Outputs = dict[str, Sequence[Sequence[Tensor]]]
+# PSP's pooling sees a whole tile, so two tiles' logits differ however wide their overlap is.
+BLENDED = "logits"
+
+
+@dataclass(frozen=True)
+class Span:
+    """A tile's extent along one axis. It owns the part up to the middle of each overlap."""
+
+    start: int
+    stop: int
+    own_start: int
+    own_stop: int
+
+
+Tile = tuple[Span, Span]  # rows, columns
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tiling:
+    """Images of over `max_pixels` run in tiles of up to `size` a side, which `overlap`."""
+
+    max_pixels: int = 2048 * 1088
+    size: int = 1280
+    overlap: int = 256
+
+    def __post_init__(self) -> None:
+        if self.size % _GRID or self.overlap % (2 * _GRID) or not 0 < 2 * self.overlap <= self.size:
+            raise InputError(
+                f"tiling has size={self.size} and overlap={self.overlap}; expected multiples of "
+                f"{_GRID} and {2 * _GRID}, with the size at least twice the overlap"
+            )
+
+    def run(self, network: Callable[[Tensor], Outputs], image: Tensor) -> Outputs:
+        """What `network` would give for the (1, C, H, W) image, computed a tile at a time.
+
+        Boxes are decoded from the assembled maps afterwards, so none can be split or doubled.
+        """
+        size = image.shape[2], image.shape[3]
+        mosaics: dict[str, list[list[Mosaic]]] = {}
+        for tile in product(self.spans(size[0]), self.spans(size[1])):
+            rows, columns = (slice(span.start, span.stop) for span in tile)
+            for name, groups in network(image[..., rows, columns]).items():
+                if name not in mosaics:
+                    mosaics[name] = [
+                        [Mosaic(part, tile, size, blend=name == BLENDED) for part in group]
+                        for group in groups
+                    ]
+                for mosaic, part in zip(chain(*mosaics[name]), chain(*groups), strict=True):
+                    mosaic.add(part, tile)
+        return {
+            name: [[mosaic.map for mosaic in group] for group in groups]
+            for name, groups in mosaics.items()
+        }
+
+    def spans(self, length: int) -> list[Span]:
+        cells = max(1, math.ceil((length - self.overlap) / _GRID))
+        count = math.ceil(cells * _GRID / (self.size - self.overlap))
+        starts = [index * cells // count * _GRID for index in range(count)]
+        stops = [start + self.overlap for start in starts[1:]] + [length]
+        seams = [0] + [start + self.overlap // 2 for start in starts[1:]] + [length]
+        return list(map(Span, starts, stops, seams, seams[1:]))
+
+
+class Mosaic:
+    """The whole image's map, (1, C, H / stride, W / stride), assembled from its tiles' maps.
+
+    With `blend`, overlaps fade from one tile to the next. Otherwise each position comes from the
+    tile that owns it, and equals the untiled value if the receptive field fits in the overlap.
+    """
+
+    def __init__(self, first: Tensor, tile: Tile, size: tuple[int, int], *, blend: bool) -> None:
+        longest = max(span.stop - span.start for span in tile)
+        self._stride = 2 ** round(math.log2(longest / max(first.shape[2:])))
+        self._blend = blend
+        self.map = first.new_zeros(*first.shape[:2], *map(self._cells, size))
+
+    def _cells(self, pixels: int) -> int:
+        return math.ceil(pixels / self._stride)
+
+    def add(self, part: Tensor, tile: Tile) -> None:
+        rows, columns = (slice(self._cells(span.start), self._cells(span.stop)) for span in tile)
+        row_weights, column_weights = (self._weights(span).to(part) for span in tile)
+        self.map[..., rows, columns] += part * row_weights[:, None] * column_weights
+
+    def _weights(self, span: Span) -> Tensor:
+        """Two neighbours' weights sum to 1 everywhere."""
+        centres = (
+            torch.arange(self._cells(span.start), self._cells(span.stop)) + 0.5
+        ) * self._stride
+        weights = torch.ones(len(centres))
+        for inside, margin in (
+            (centres - span.own_start, span.own_start - span.start),
+            (span.own_stop - centres, span.stop - span.own_stop),
+        ):
+            if margin:
+                # The fade spans the overlap's middle half: the rest is too near a tile's border.
+                weights *= (0.5 + inside / margin).clamp(0, 1) if self._blend else inside > 0
+        return weights

@@ -1,0 +1,94 @@
+"""Every config of the family builds, trains all its steps and tests, at a narrow width."""
+
+import shutil
+
+import numpy as np
+import pytest
+import yaml
+from PIL import Image
+
+from mmxconn.apis.config_files import load_config
+from mmxconn.apis.derive import for_inference
+from mmxconn.apis.fitting import fitted_to_data
+from mmxconn.apis.sources import read_sources
+from mmxconn.apis.test import test as run_test
+from mmxconn.apis.train import train
+from mmxconn.registry import MODELS
+from tests.landscapes import write_birds
+from tests.shrinking import shrunk_config
+from tests.tiny_model import REPO, losses_of, sample
+
+# own_data.py has no sources, and has tests of its own.
+CONFIGS = sorted(set((REPO / "configs/xconn").glob("*.py")) - {REPO / "configs/xconn/own_data.py"})
+
+
+@pytest.fixture(scope="module")
+def data_root(streets, tmp_path_factory):
+    """Drawn data in the layout of each dataset that a config names."""
+    root = shutil.copytree(streets, tmp_path_factory.mktemp("layouts") / "data")
+    write_birds(root / "birds")
+    image = Image.open(next(root.glob("cityscapes/leftImg8bit/val/*/*.png")))
+    mask = Image.fromarray(
+        np.tile(np.arange(384, dtype=np.uint16) // 32, (192, 1)).astype(np.uint8)
+    )
+    annotation = "Objects with ground truth : 1\nBounding box for object 1 : (20, 9) - (80, 180)\n"
+    for folder in ("train", "trainannot", "val", "valannot"):
+        (root / "CamVid" / folder).mkdir(parents=True)
+        for video in "ab":
+            (mask if "annot" in folder else image).save(root / "CamVid" / folder / f"{video}_0.png")
+    for folder in ("PNGImages", "Annotation"):
+        (root / "PennFudanPed" / folder).mkdir(parents=True)
+    for name in "abc":
+        image.save(root / f"PennFudanPed/PNGImages/{name}.png")
+        (root / f"PennFudanPed/Annotation/{name}.txt").write_text(annotation)
+    (root / "PennFudanPed/train.txt").write_text("a\nb\n")
+    (root / "PennFudanPed/test.txt").write_text("c\n")
+    return str(root)
+
+
+@pytest.mark.parametrize("path", CONFIGS, ids=lambda path: path.stem)
+def test_config_takes_a_step_at_full_width(path, data_root):
+    cfg = load_config(path, {"data_root": data_root})
+    model = MODELS.build(for_inference(fitted_to_data(cfg)).model)
+    total, _ = model.parse_losses(losses_of(model, sample("det", "seg")))
+    assert total.isfinite() and total.requires_grad
+
+
+@pytest.mark.parametrize("path", CONFIGS, ids=lambda path: path.stem)
+def test_config_trains_and_tests(path, data_root, tmp_path):
+    cfg = shrunk_config(path, tmp_path / "run", data_root=data_root)
+    for source in cfg.sources.values():
+        if "patches" in source:
+            source.patches.update(size=(96, 96), count=1)
+            source.scale = min(source.get("scale", 1), 0.5 if "caltech" in cfg.sources else 1)
+    scores = run_test(cfg, train(cfg) / "final.pth")
+    assert {key.partition("/")[0] for key in scores} >= set(cfg.sources)
+    for ending in ("miss_rate", "mIoU", "detection_rate"):
+        assert any(key.endswith(ending) for key in scores)
+
+
+def test_birds_uses_the_right_half_at_stride_8(data_root):
+    cfg = fitted_to_data(load_config(REPO / "configs/xconn/birds.py", {"data_root": data_root}))
+    a, b = (source.build("test").load_frame(0) for source in read_sources(cfg))
+    assert (a["img"].shape[1], b["img"].shape[1]) == (224, 448)
+    assert a["gt_ignore_flags"].tolist() == [False, False, True]
+    for x1, y1, x2, y2 in a["gt_bboxes"][:2].astype(int):
+        assert (a["gt_seg_map"][y1, x1:x2] == 0).all() and (a["gt_seg_map"][y2, x1:x2] != 0).all()
+    assert MODELS.build(cfg.model).backbone.streams["det"].blocks[-1].stride == 8
+
+
+def test_the_model_index_lists_every_config_and_mim_can_tell_them_apart():
+    index = yaml.safe_load((REPO / "model-index.yml").read_text())
+    models = [
+        m for path in index["Import"] for m in yaml.safe_load((REPO / path).read_text())["Models"]
+    ]
+    assert {REPO / model["Config"] for model in models} == set(
+        (REPO / "configs").glob("[!_]*/**/*.py")
+    )
+    names = [
+        p.name
+        for f in ("configs", "tools", "mmxconn")
+        for p in (REPO / f).rglob("*.py")
+        if ".mim" not in p.parts
+    ]
+    assert all(names.count(path.name) == 1 for path in (REPO / "configs").rglob("*.py"))

@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+
+from mmxconn.models.detectors.label_map import label_map
+from mmxconn.models.detectors.tiling import BLENDED, Tiling
+from tests.tiny_model import batch, build_model, sample
+
+SMALL_TILES = dict(max_pixels=512 * 512, size=512, overlap=256)
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_tiles_reassemble_any_image_exactly(seed):
+    height, width = np.random.default_rng(seed).integers(1, 1500, 2).tolist()
+    image, shapes = torch.rand(1, 1, height, width + 100), []
+
+    def network(tile):
+        shapes.append(tile.shape[2:])
+        maps = [F.max_pool2d(tile, stride, ceil_mode=True) for stride in (8, 16)]
+        return {"dense": [maps], BLENDED: [maps]}
+
+    tiled = Tiling(size=512, overlap=128).run(network, image)
+    assert max(map(max, shapes)) <= 512
+    torch.testing.assert_close(tiled, network(image))
+
+
+def test_logits_that_differ_between_tiles_fade_into_each_other():
+    values = iter([0.0, 1.0])
+
+    def network(tile):
+        return {BLENDED: [[torch.full((1, 1, 8, tile.shape[3] // 8), next(values))]]}
+
+    row = Tiling(**SMALL_TILES).run(network, torch.zeros(1, 1, 64, 768))[BLENDED][0][0][0, 0, 0]
+    assert (row[0], row[-1]) == (0, 1) and row.diff().min() >= 0 and row.diff().max() <= 1 / 16
+
+
+def test_work_is_linear_in_the_pixels_and_a_cityscapes_frame_is_whole():
+    tiling = Tiling()
+    assert tiling.max_pixels >= 2048 * 1024
+    for length in (3744, 5616, 13000):
+        assert sum(span.stop - span.start for span in tiling.spans(length)) < 1.25 * length
+
+
+@torch.no_grad()
+def test_tiled_boxes_equal_whole_image_boxes_and_take_one_pass():
+    results = []
+    for tiling, boxes in ((None, 400), (SMALL_TILES, 200)):
+        limits = {"test_cfg.rpn.nms_pre": 2 * boxes, "test_cfg.rpn.max_per_img": boxes}
+        model = build_model(tiling=tiling, **limits).eval()
+        model.rpn_head.rpn_cls.weight *= (
+            300  # scores far apart, so that rounding can't reorder them
+        )
+        passes = []
+        model.backbone.register_forward_hook(lambda *args, passes=passes: passes.append(1))
+        results += model.test_step(batch(sample(size=(650, 700))))
+        assert len(passes) == (4 if tiling else 1)
+    whole, tiled = (result.pred_instances for result in results)
+    assert len(whole) == len(tiled) > 100
+    assert torch.cdist(whole.bboxes.double(), tiled.bboxes.double()).amin(dim=1).max() < 0.01
+    assert model.rpn_head.test_cfg.max_per_img == 200
+    assert results[1].pred_sem_seg.data.shape == (1, 650, 700)
+
+
+def test_label_map_in_chunks_equals_a_plain_argmax(monkeypatch):
+    monkeypatch.setattr("mmxconn.models.detectors.label_map._VALUES_AT_ONCE", 9000)
+    logits = torch.randn(7, 6, 5)
+    resized = logits[None]
+    for size in (sizes := [(45, 38), (60, 70)]):
+        resized = F.interpolate(resized, size, mode="bilinear")
+    assert torch.equal(label_map(logits, sizes, False), resized.argmax(dim=1))

@@ -1,0 +1,22 @@
+"""Read every sample of a config's datasets, and report counts, box sizes and faults."""
+
+import sys
+
+from mmxconn.apis.command_line import config_from, config_parser
+from mmxconn.errors import exit_on_input_error
+
+
+def main() -> None:
+    args = config_parser(__doc__).parse_args()
+    with exit_on_input_error():
+        cfg = config_from(args)
+
+        from mmxconn.apis.check_data import check_data  # loads torch, which --help needn't
+
+        report = check_data(cfg)
+    print(report)
+    sys.exit(1 if report.faults else 0)
+
+
+if __name__ == "__main__":
+    main()

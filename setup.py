@@ -77,5 +77,6 @@ setup(
         "tabulate",
         "tqdm",
     ],
+    extras_require={"export": ["onnx", "onnxruntime"]},
     cmdclass={"build_py": BuildWithMimFolder, "editable_wheel": EditableWithMimFolder},
 )

@@ -8,6 +8,7 @@ from tests.tiny_model import WIDTHS
 def shrunk_config(path, work_dir, **options):
     narrow = {
         "num_workers": 0,
+        "default_hooks.curves": None,
         "model.backbone.widths": WIDTHS,
         "model.backbone.pretrained": None,
         "model.rpn_head.in_channels": 8,

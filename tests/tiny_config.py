@@ -15,4 +15,4 @@ single_task = dict(
     det=dict(train_cfg=dict(max_iters=6, val_interval=3)),
     seg=dict(train_cfg=dict(max_iters=6, val_interval=3)),
 )
-default_hooks = dict(checkpoint=dict(interval=2), logger=dict(interval=3))
+default_hooks = dict(checkpoint=dict(interval=2), logger=dict(interval=3), curves=None)

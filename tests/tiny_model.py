@@ -10,6 +10,9 @@ from mmengine.structures import InstanceData, PixelData
 from mmxconn.registry import MODELS
 
 REPO = Path(__file__).resolve().parents[1]
+# Written by `tools/train.py` from tests/tiny_config.py, on synthetic data. Never regenerate it:
+# it stands for the checkpoints that users have.
+FORMAT_1 = REPO / "tests" / "fixtures" / "format_1.pth"
 WIDTHS = (4, 4, 8, 8, 8)
 
 

@@ -7,7 +7,7 @@ from mmxconn.errors import exit_on_input_error
 def main() -> None:
     parser = config_parser(__doc__)
     parser.add_argument("checkpoint", help="a checkpoint file, such as work_dirs/CONFIG/final.pth")
-    parser.add_argument("--show-dir", help="save pictures of predictions on some test frames here")
+    parser.add_argument("--show-dir", help="save each frame's truth beside its prediction here")
     args = parser.parse_args()
     with exit_on_input_error():
         cfg = config_from(args)

@@ -22,6 +22,7 @@ sources = dict(
     ),
 )
 num_workers = 0
+inference_scale = 1.0  # for the frames of 384x192
 
 optim_wrapper = dict(optimizer=dict(lr=4e-4))
 train_cfg = dict(max_iters=300, interval=10, val_interval=150)

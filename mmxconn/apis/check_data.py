@@ -19,7 +19,7 @@ from mmxconn.datasets.statistics import box_sizes
 from mmxconn.errors import InputError
 from mmxconn.registry import TASK_UTILS, build_in_own_scope
 from mmxconn.visualization.contact_sheet import save_contact_sheet
-from mmxconn.visualization.overlay import GREY, draw_boxes, draw_label_map
+from mmxconn.visualization.overlay import GREY, YELLOW, draw_boxes, draw_label_map
 
 _PATCHES_ON_A_SHEET = 16
 
@@ -105,9 +105,13 @@ def _contact_sheet(source: Source, work_dir: Path) -> str:
                 picture = draw_label_map(picture, labels.gt_sem_seg.data[0], palette)
             if "det" in dataset.tasks:
                 ignored, boxes = labels.ignored_instances, labels.gt_instances
-                picture = draw_boxes(picture, ignored.bboxes, ["ignored"] * len(ignored), GREY)
                 names = [dataset.classes("det")[label] for label in boxes.labels]
-                picture = draw_boxes(picture, boxes.bboxes, names)
+                picture = draw_boxes(
+                    picture,
+                    np.vstack([ignored.bboxes, boxes.bboxes]),
+                    ["ignored"] * len(ignored) + names,
+                    [GREY] * len(ignored) + [YELLOW] * len(boxes),
+                )
             pictures.append(picture)
     if not pictures:
         return "No training patch could be cut."

@@ -1,6 +1,7 @@
 """Reads a config, and applies the command line to it."""
 
 import copy
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ def load_config(
     path: str | Path, options: dict[str, Any] | None = None, work_dir: str | Path | None = None
 ) -> Config:
     """`options` has dotted keys, as `--cfg-options` does."""
+    # A `package::` base makes mmengine import this, and the warning is no concern of the user's.
+    warnings.filterwarnings("ignore", "pkg_resources is deprecated")
     try:
         # mmengine prints a config several times a run, and reformatting it takes a second each.
         cfg = Config.fromfile(str(path), format_python_code=False)

@@ -1,5 +1,8 @@
 """Derives what mmengine runs from a joint config, after inheritance and `--cfg-options`."""
 
+from collections.abc import Collection
+from statistics import geometric_mean
+
 from mmengine.config import Config
 
 from mmxconn.apis.config_files import overlaid
@@ -56,6 +59,8 @@ def for_training(cfg: Config) -> Config:
     )
     _add_evaluation(cfg, "val", "mmxconn.MultiTaskValLoop")
     cfg.default_hooks.sampler_seed = None  # it reshuffles by epoch, and there are no epochs
+    if cfg.default_hooks.pop("curves", True):
+        cfg.default_hooks.curves = dict(type="mmxconn.TrainingCurvesHook")
     best = cfg.default_hooks.checkpoint.pop("best", {})
     defaults = {
         task: f"{source.name}/{_HEADLINE_SCORE[task]}"
@@ -81,6 +86,7 @@ def for_inference(cfg: Config) -> Config:
 
 def for_testing(cfg: Config) -> Config:
     cfg = for_inference(cfg)
+    cfg.default_hooks.pop("curves", None)
     _add_evaluation(cfg, "test", "mmxconn.MultiTaskTestLoop")
     if cfg.get("test_cfg") is None:
         raise InputError(f"{cfg.filename}: no source has both a test split and `metrics`")
@@ -127,9 +133,15 @@ def _with_model_fitted(cfg: Config) -> Config:
         classes=classes,
         palettes=palettes,
         scales=scales,
+        inference_scale=cfg.get("inference_scale") or _middle(scales.values()),
         source_scales={source.name: source.scale for source in used_sources(cfg, "train")},
     )
     return cfg
+
+
+def _middle(scales: Collection[float]) -> float:
+    """One pass has one scale. This one is equally far, as a factor, from both tasks' own."""
+    return float(f"{geometric_mean(scales or [1]):.3g}")
 
 
 def _fit_head(cfg: Config, task: str, classes: tuple[str, ...]) -> None:

@@ -20,6 +20,7 @@ from mmxconn.version import __version__
 _WITHOUT_EFFECT = {
     *("work_dir", "resume", "resume_from", "launcher", "num_workers", "data_root", "sources"),
     *("log_level", "log_processor", "visualizer", "experiment_name", "single_task"),
+    "inference_scale",
     *("source_defaults", "multi_class"),  # by now these are part of the sources and the model
 }
 
@@ -59,7 +60,7 @@ def fingerprint(cfg: Config) -> str:
     """`cfg` is a single-task config, before `for_training`."""
     settings = {key: value for key, value in cfg.to_dict().items() if key not in _WITHOUT_EFFECT}
     settings["train_cfg"].pop("val_interval", None)
-    for hook in ("logger", "checkpoint"):
+    for hook in ("logger", "checkpoint", "curves"):
         settings["default_hooks"].pop(hook, None)
     precision = settings["model"].pop("precision", "auto")
     sources = []

@@ -48,8 +48,7 @@ def _held_out_boxes(cfg: Config) -> list[dict]:
 
 
 def training_runner(cfg: Config) -> MultiTaskRunner:
-    if get_device() == "cpu":
-        reuse_freed_memory()
+    reuse_freed_memory()
     if "sources" in cfg:
         cfg = derive.for_training(cfg)
         _fit_optimizer(cfg)
@@ -65,6 +64,7 @@ def training_runner(cfg: Config) -> MultiTaskRunner:
 
 
 def testing_runner(cfg: Config, checkpoint: str) -> MultiTaskRunner:
+    reuse_freed_memory()
     cfg = derive.for_testing(cfg) if "sources" in cfg else copy.deepcopy(cfg)
     _drop(cfg, "train_dataloader", "train_cfg", "optim_wrapper", "param_scheduler")
     _drop(cfg, "val_dataloader", "val_cfg", "val_evaluator", "resume_from")

@@ -3,6 +3,7 @@
 from mmxconn.engine.cascade_holdout import calibration_split
 from mmxconn.engine.cascade_hooks import CascadeCalibrationHook, CascadeReportHook
 from mmxconn.engine.checkpoint_hook import MultiTaskCheckpointHook
+from mmxconn.engine.curves_hook import TrainingCurvesHook
 from mmxconn.engine.eval_loops import MultiTaskTestLoop, MultiTaskValLoop
 from mmxconn.engine.log_processor import TaskLogProcessor
 from mmxconn.engine.runner import MultiTaskRunner
@@ -17,5 +18,6 @@ __all__ = [
     "MultiTaskTestLoop",
     "MultiTaskValLoop",
     "TaskLogProcessor",
+    "TrainingCurvesHook",
     "calibration_split",
 ]

@@ -3,6 +3,8 @@
 import ctypes
 import platform
 
+from mmengine.device import get_device
+
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
 
@@ -11,7 +13,7 @@ def reuse_freed_memory() -> None:
 
     This holds for the rest of the process, whose size then stays near its peak.
     """
-    if platform.libc_ver()[0] == "glibc":
+    if platform.libc_ver()[0] == "glibc" and get_device() == "cpu":
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_TRIM_THRESHOLD, -1)

@@ -69,6 +69,7 @@ class _SourcesLoop(BaseLoop):
         scores: dict[str, float] = {}
         index = 0
         for name, loader in self.dataloader.items():
+            self.source = name  # for hooks
             for batch in loader:
                 self._run_iter(index, name, batch)
                 index += 1

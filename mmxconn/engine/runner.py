@@ -53,11 +53,11 @@ class MultiTaskRunner(Runner):
 
     def build_optim_wrapper(self, optim_wrapper: Any) -> Any:
         # mmengine logs three lines for each weight that has a rate of its own or is frozen.
-        logging.disable(logging.WARNING)
-        try:
-            return super().build_optim_wrapper(optim_wrapper)
-        finally:
-            logging.disable(logging.NOTSET)
+        def is_news(record: logging.LogRecord) -> bool:
+            return not re.search("^paramwise_options|requires_grad=False$", record.getMessage())
+
+        self.logger.addFilter(is_news)
+        return super().build_optim_wrapper(optim_wrapper)
 
     def get_hooks_info(self) -> str:
         return ", ".join(type(hook).__name__ for hook in self.hooks)

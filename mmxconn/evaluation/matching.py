@@ -67,13 +67,8 @@ def find_overlaps(
     )
 
 
-def match(
-    overlaps: Overlaps, *, kept: np.ndarray, counted: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Mask the true and the false positives among the `kept` detections.
-
-    A box that isn't `counted` is an ignore region, and a detection that it absorbs is in neither.
-    """
+def matched_pairs(overlaps: Overlaps, *, kept: np.ndarray, counted: np.ndarray) -> dict[int, int]:
+    """The detection that takes each box."""
     in_play = kept[overlaps.similar_detections] & counted[overlaps.similar_boxes]
     detection_of: dict[int, int] = {}
     last_matched = -1
@@ -84,7 +79,17 @@ def match(
     ):
         if detection != last_matched and box not in detection_of:
             detection_of[box] = last_matched = detection
+    return detection_of
 
+
+def match(
+    overlaps: Overlaps, *, kept: np.ndarray, counted: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Mask the true and the false positives among the `kept` detections.
+
+    A box that isn't `counted` is an ignore region, and a detection that it absorbs is in neither.
+    """
+    detection_of = matched_pairs(overlaps, kept=kept, counted=counted)
     true_positives = np.zeros(len(kept), dtype=bool)
     true_positives[list(detection_of.values())] = True
     false_positives = kept & ~true_positives

@@ -1,6 +1,7 @@
 """Draws labels or predictions over a BGR image. Colours are RGB, as in mmseg's palettes."""
 
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 import cv2
@@ -21,16 +22,27 @@ def draw_label_map(
     return cv2.addWeighted(image, 0.5, colours[label_map], 0.5, 0)
 
 
+@cache
+def font(size: int = 12) -> ImageFont.FreeTypeFont:
+    """Unlike OpenCV's and Pillow's own, it has the letters of most languages."""
+    return ImageFont.truetype(str(_FONT), size)
+
+
+def make_box_colours(palette: Sequence[Sequence[int]]) -> list[tuple[int, ...]]:
+    """A lone class is yellow, which stands out from its own colour in a label map."""
+    return [YELLOW] if len(palette) == 1 else [tuple(colour) for colour in palette]
+
+
 def draw_boxes(
     image: np.ndarray,
     boxes: np.ndarray,
     captions: Sequence[str],
-    colour: tuple[int, int, int] = YELLOW,
+    colours: Sequence[tuple[int, ...]],
 ) -> np.ndarray:
     canvas = Image.fromarray(image)
-    draw, font = ImageDraw.Draw(canvas), ImageFont.truetype(str(_FONT), 12)
-    for box, caption in zip(boxes.tolist(), captions, strict=True):
-        draw.rectangle(box, outline=colour[::-1], width=2)
-        corner = (box[0], max(box[1] - 15, 0))
-        draw.text(corner, caption, colour[::-1], font, stroke_width=1, stroke_fill=0)
+    draw, size = ImageDraw.Draw(canvas), max(12, min(image.shape[:2]) // 70)
+    for box, caption, colour in zip(boxes.tolist(), captions, colours, strict=True):
+        draw.rectangle(box, outline=colour[::-1], width=size // 6)
+        corner = (box[0], max(box[1] - 1.25 * size, 0))
+        draw.text(corner, caption, colour[::-1], font(size), stroke_width=1, stroke_fill=0)
     return np.asarray(canvas)

@@ -149,7 +149,7 @@ def test_scores_are_per_dataset_and_dont_depend_on_the_batch_size(trained, tiny_
         single
     )
     assert single["caltech/images"] == 5 and (tmp_path / "caltech_miss_rate.png").exists()
-    assert len(list(tmp_path.glob("*.jpg"))) == 5 + 3
+    assert len(list(tmp_path.glob("*/*.jpg"))) == 5 + 3
     options = {f"sources.{name}.test_batch_size": 2 for name in ("caltech", "cityscapes")}
     batched = run_test(load_config(tiny_config, options, tmp_path), checkpoint)
     assert batched == pytest.approx(single, abs=0.02)

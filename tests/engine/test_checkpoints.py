@@ -1,7 +1,6 @@
 """What a checkpoint holds, and what opening one can and cannot do."""
 
 import shutil
-from pathlib import Path
 
 import pytest
 import torch
@@ -14,10 +13,7 @@ from mmxconn.engine.checkpoints import open_checkpoint
 from mmxconn.errors import InputError
 from mmxconn.registry import MODELS
 from tests.processes import Tool, weights
-
-# Written by `tools/train.py` from tests/tiny_config.py, on synthetic data. Never regenerate it:
-# it stands for the checkpoints that users have.
-FORMAT_1 = Path(__file__).parent / "fixtures" / "format_1.pth"
+from tests.tiny_model import FORMAT_1
 
 
 def test_format_1_opens_with_plain_torch_and_rebuilds_its_model():

@@ -54,6 +54,7 @@ class SeqVideo:
         self.width, self.height, _, _, _, kind, count, _, step = struct.unpack_from(
             "<9I", header, 548
         )
+        (self.fps,) = struct.unpack_from("<d", header, 584)
         start = _VERSION_5_HEADER_SIZE if version >= 5 else HEADER_SIZE
         self._raw_shape = None
         if kind in _COMPRESSED_FORMATS:

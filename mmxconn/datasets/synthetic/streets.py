@@ -63,7 +63,12 @@ class StreetScene:
             left = right
         kerb = horizon + uniform(0.1, 0.2) * height
         self._fill(_rectangle(0, horizon, width, height), self._shade((170, 175, 180)), "sidewalk")
-        road = [(0, kerb), (width, kerb * uniform(0.93, 1.07)), (width, height), (0, height)]
+        road: Points = [
+            (0, kerb),
+            (width, kerb * uniform(0.93, 1.07)),
+            (width, height),
+            (0, height),
+        ]
         self._fill(road, self._shade((80, 78, 76), 8), "road")
         for _ in range(self._random.integers(1, 4)):
             radius = uniform(0.08, 0.15) * height

@@ -6,7 +6,7 @@ from mmengine.structures import PixelData
 from mmxconn.registry import TRANSFORMS
 
 _META_KEYS = (
-    *("img_id", "img_path", "seg_map_path", "instance_map_path"),
+    *("img_id", "sample_idx", "img_path", "seg_map_path", "instance_map_path"),
     *("ori_shape", "img_shape", "scale_factor"),
 )
 

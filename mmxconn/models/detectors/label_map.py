@@ -7,6 +7,7 @@ from torch import Tensor
 _VALUES_AT_ONCE = 2**24
 
 
+@torch.no_grad()
 def label_map(logits: Tensor, sizes: list[tuple[int, int]], align_corners: bool) -> Tensor:
     """Resize (C, h, w) logits to each of `sizes` in turn, and return the (1, H, W) best classes.
 

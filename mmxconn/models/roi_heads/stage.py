@@ -93,7 +93,9 @@ class Stage(BaseModule):
         parts = [rois] if self.training else rois.split(_MAX_POOLED_VALUES // values_per_roi + 1)
         pooled = (pool(part, self.roi_size, self.context) for part in parts)
         maps = (run_in_precision(precision, rois.device, self.tower, each) for each in pooled)
-        own = torch.cat([each.float().mean(dim=(2, 3)) for each in maps])
+        return self.chained(earlier, torch.cat([each.float().mean(dim=(2, 3)) for each in maps]))
+
+    def chained(self, earlier: Tensor, own: Tensor) -> Tensor:
         if self.chain_features == "sum":
             return earlier + self.feature_scale(own)
         return torch.cat([earlier, own], dim=1) if self.chain_features == "concat" else own

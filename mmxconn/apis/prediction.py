@@ -1,0 +1,27 @@
+"""What a trained model says of itself, and of an image."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelInfo:
+    """By task (`det`, `seg`): class names and RGB colours. `scale` is the one that a pass uses."""
+
+    classes: dict[str, list[str]]
+    palettes: dict[str, list[list[int]]]
+    scale: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prediction:
+    """In the original image's pixels. The fields of a task that wasn't run are None."""
+
+    boxes: np.ndarray | None = None  # (N, 4) x1, y1, x2, y2, the best first
+    scores: np.ndarray | None = None
+    labels: np.ndarray | None = None
+    label_map: np.ndarray | None = None  # (H, W) uint8
+    path: Path | None = None  # None for an array
+    frame: int | None = None  # in a video, from 0

@@ -1,0 +1,54 @@
+"""Keeps `training.png` in the work dir up to date."""
+
+import json
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from mmengine.dist import master_only
+from mmengine.hooks import Hook
+from mmengine.runner import Runner
+
+from mmxconn.registry import HOOKS
+from mmxconn.visualization.training_curves import save_training_curves
+
+_SECONDS_BETWEEN_PLOTS = 60
+
+
+@HOOKS.register_module()
+class TrainingCurvesHook(Hook):
+    """Plots the run's scalar logs at its end, and after validations a minute or more apart."""
+
+    priority = "LOWEST"
+
+    def before_train(self, runner: Runner) -> None:
+        self._plotted_at = time.monotonic()
+
+    def after_val(self, runner: Runner) -> None:
+        if time.monotonic() - self._plotted_at > _SECONDS_BETWEEN_PLOTS:
+            self.after_train(runner)
+
+    @master_only
+    def after_train(self, runner: Runner) -> None:
+        try:
+            save_training_curves(
+                _history(Path(runner.work_dir)), Path(runner.work_dir, "training.png")
+            )
+        except OSError as error:
+            runner.logger.warning(f"Could not save training.png: {error}")
+        self._plotted_at = time.monotonic()
+
+
+def _history(work_dir: Path) -> list[dict]:
+    """Each start has a log of its own, which replaces the earlier ones from its first step on."""
+    history: list[dict] = []
+    for log in sorted(
+        work_dir.glob("[0-9]*/vis_data/scalars.json"), key=lambda p: p.stat().st_mtime
+    ):
+        lines = []
+        for text in log.read_text(encoding="utf-8").splitlines():
+            with suppress(ValueError):  # a kill can cut the last line short
+                lines.append(json.loads(text))
+        if any("lr" in line for line in lines):  # a test's log has scores alone
+            history = [line for line in history if line["step"] < lines[0]["step"]] + lines
+    return history

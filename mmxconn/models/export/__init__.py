@@ -1,0 +1,1 @@
+"""A `MultiTaskDetector` in a form that traces to one ONNX graph for any image size."""

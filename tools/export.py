@@ -1,0 +1,34 @@
+"""Export a checkpoint as one ONNX file, from an image of any size to its boxes and label map."""
+
+import argparse
+from pathlib import Path
+
+from mmxconn.errors import exit_on_input_error
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("checkpoint", type=Path)
+    parser.add_argument("--out", type=Path, default=Path("model.onnx"))
+    parser.add_argument(
+        "--int8",
+        type=Path,
+        nargs="+",
+        default=(),
+        metavar="IMAGES",
+        help="quantise, calibrating on these images or folders of them",
+    )
+    parser.add_argument("--scale", type=float, help="in place of the checkpoint's")
+    parser.add_argument("--trust", action="store_true", help="build any type that the file names")
+    args = parser.parse_args()
+
+    from mmxconn.apis.export import export  # loads torch, which --help should not wait for
+
+    with exit_on_input_error():
+        options = dict(scale=args.scale, int8_images=args.int8, trust=args.trust)
+        print(export(args.checkpoint, args.out, **options))
+    print(f"Saved {args.out}")
+
+
+if __name__ == "__main__":
+    main()

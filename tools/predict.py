@@ -1,0 +1,43 @@
+"""Predict boxes and label maps for images, folders, videos and .seq files."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from mmxconn.errors import exit_on_input_error
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("checkpoint", type=Path, help="a .pth checkpoint or an exported .onnx")
+    parser.add_argument("inputs", type=Path, nargs="+", metavar="INPUT")
+    parser.add_argument("--out-dir", type=Path, default=Path("predictions"))
+    parser.add_argument("--task", choices=["det", "seg"], help="only this one (default: both)")
+    parser.add_argument("--scale", type=float, help="in place of the checkpoint's")
+    parser.add_argument("--min-score", type=float, default=0.5, help="of the boxes that are drawn")
+    parser.add_argument("--no-overlays", action="store_true", help="save boxes and labels only")
+    parser.add_argument("--device", help="such as cpu or cuda:1")
+    parser.add_argument("--precision", choices=["auto", "fp32", "bf16", "fp16"], default="auto")
+    parser.add_argument("--trust", action="store_true", help="build any type that the file names")
+    args = parser.parse_args()
+
+    # These load OpenCV and torch, which --help should not wait for.
+    from mmxconn.apis.inferencer import MultiTaskInferencer
+    from mmxconn.apis.predict import PredictJob
+
+    with exit_on_input_error():
+        options = {key: getattr(args, key) for key in ("scale", "device", "precision", "trust")}
+        failures = PredictJob(
+            inferencer=MultiTaskInferencer(args.checkpoint, **options),
+            out_dir=args.out_dir,
+            tasks=args.task and [args.task],
+            min_score=args.min_score,
+            overlays=not args.no_overlays,
+        ).run(args.inputs)
+    print(f"The results are in {args.out_dir}")
+    if failures:
+        sys.exit("\n  ".join([f"error: {len(failures)} of the inputs failed:", *failures]))
+
+
+if __name__ == "__main__":
+    main()

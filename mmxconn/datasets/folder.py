@@ -129,7 +129,13 @@ class FolderDataset(FrameDataset):
         return frame
 
     def decode_image(self, frame: dict) -> np.ndarray:
-        return self._cut(super().decode_image(frame), frame)
+        image = super().decode_image(frame)
+        if image.shape[:2] != (frame["height"], frame["width"]):
+            raise InputError(
+                f"{frame['img_path']}: is {image.shape[1]}x{image.shape[0]} when upright, but its "
+                f"labels were read for the {frame['width']}x{frame['height']} in its header"
+            )
+        return self._cut(image, frame)
 
     def decode_mask(self, frame: dict) -> np.ndarray:
         return self._cut(super().decode_mask(frame), frame)

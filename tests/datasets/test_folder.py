@@ -223,7 +223,8 @@ def test_bad_masks_name_the_file_and_the_cause(root, image, classes, options, me
 
 
 @pytest.mark.parametrize(
-    "kind", ["L.png", "LA.png", "P.png", "RGBA.png", "CMYK.tif", "CMYK.jpg", "16.png", "16.tif"]
+    "kind",
+    ["L.png", "LA.png", "P.png", "RGB.png", "RGBA.png", "CMYK.tif", "CMYK.jpg", "16.png", "16.tif"],
 )
 def test_every_kind_of_image_gives_the_same_pixels(tmp_path, kind):
     mode, suffix = kind.split(".")
@@ -248,7 +249,7 @@ def test_exif_rotation_is_applied(tmp_path, suffix, orientation, turns):
 @pytest.mark.parametrize("suffix", ["png", "jpg"])
 def test_a_truncated_image_is_an_error(tmp_path, suffix):
     path = tmp_path / f"a.{suffix}"
-    Image.fromarray(np.random.default_rng(0).integers(0, 256, (90, 90), np.uint8)).save(path)
+    Image.fromarray(np.random.default_rng(0).integers(0, 256, (90, 90, 3), np.uint8)).save(path)
     path.write_bytes(path.read_bytes()[:-900])
     with pytest.raises(InputError, match=rf"a\.{suffix}: not a readable image.*(?i:truncated)"):
         read_image(path)

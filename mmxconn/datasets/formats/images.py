@@ -51,6 +51,13 @@ def read_image_size(path: Path) -> tuple[int, int]:
 
 def read_image(name: str | Path, content: bytes | None = None) -> np.ndarray:
     with open_image(name, content) as image:
+        if image.format == "PNG" and image.mode == "RGB":
+            # Most of Cityscapes' loading time, and a fifth faster in OpenCV. Pillow names faults.
+            data = content or Path(name).read_bytes()
+            if b"eXIf" not in data and "Raw profile type exif" not in image.info:
+                pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR)
+                if pixels is not None:
+                    return pixels
         ImageOps.exif_transpose(image, in_place=True)
         if image.mode.startswith("I"):  # Pillow's own conversion clips 16 bits at 255
             return cv2.cvtColor((np.asarray(image) >> 8).astype(np.uint8), cv2.COLOR_GRAY2BGR)

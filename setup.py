@@ -72,6 +72,7 @@ setup(
         "matplotlib",
         "pillow>=10",
         "platformdirs",
+        "pyyaml",
         "safetensors",
         "scipy",
         "tabulate",

@@ -17,7 +17,8 @@ from mmxconn.apis.onnx_runtime import OUTPUTS, OnnxRuntime, import_extra
 from mmxconn.apis.prediction import ModelInfo
 from mmxconn.apis.quantisation import quantise
 from mmxconn.apis.torch_runtime import TorchRuntime
-from mmxconn.datasets.formats.images import IMAGE_SUFFIXES, read_image
+from mmxconn.datasets.formats.file_names import IMAGE_SUFFIXES
+from mmxconn.datasets.formats.images import read_image
 from mmxconn.datasets.formats.media import find_media
 from mmxconn.datasets.synthetic.streets import StreetScene
 from mmxconn.errors import InputError
@@ -43,23 +44,42 @@ def export(
     import_extra("onnx")
     if out.suffix.lower() != ".onnx":
         raise InputError(f"{out}: expected a name that ends in .onnx")
-    runtime = TorchRuntime(checkpoint, scale=scale, device="cpu", precision="fp32", trust=trust)
-    graph = ExportGraph(runtime.model, scale=runtime.info.scale)
-    photos = _calibration_images(int8_images, graph.scale)
-    traced, *checked = (_scene(size, graph.scale) for size in (_TRACED_SIZE, *_CHECKED_SIZES))
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=out.parent) as folder:
-        file = Path(folder, "fp32.onnx")
-        _trace(graph, traced, file)
-        _add_metadata(file, runtime.info)
-        report = f"fp32 against PyTorch: {_check(file, graph, runtime, checked, parity.FP32)}."
-        if photos:
-            quantise(file, file := Path(folder, "int8.onnx"), photos)
-            _add_metadata(file, runtime.info)
-            some = photos[:: -(-len(photos) // _INT8_CHECKS)]
-            report += f"\nint8 against PyTorch: {_check(file, graph, runtime, some, parity.INT8)}."
-        os.replace(file, out)
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=out.parent) as folder:
+            runtime = TorchRuntime(
+                checkpoint, scale=scale, device="cpu", precision="fp32", trust=trust
+            )
+            file, report = _export_into(Path(folder), runtime, int8_images)
+            os.replace(file, out)
+    except OSError as error:
+        raise InputError(f"{out}: cannot be written: {error}") from error
     return report
+
+
+def _export_into(
+    folder: Path, runtime: TorchRuntime, int8_images: Sequence[Path]
+) -> tuple[Path, str]:
+    photos = _calibration_images(int8_images, runtime.info.scale)
+    graph, report = _checked_trace(runtime, file := folder / "fp32.onnx", "fp32")
+    if photos:
+        quantise(file, file := folder / "int8.onnx", photos)
+        _add_metadata(file, runtime.info)
+        some = photos[:: -(-len(photos) // _INT8_CHECKS)]
+        report += f"\nint8 against PyTorch: {_check(file, graph, runtime, some, parity.INT8)}."
+    if (head := runtime.model.roi_head) is not None:
+        # It may have rejected everything in drawn scenes, which would leave its boxes unchecked.
+        head.test_cfg.update(score_thr=0, reject_thresholds=0)
+        report += "\n" + _checked_trace(runtime, folder / "fp32_all_boxes.onnx", "Unthresholded")[1]
+    return file, report
+
+
+def _checked_trace(runtime: TorchRuntime, file: Path, title: str) -> tuple[ExportGraph, str]:
+    graph = ExportGraph(runtime.model, scale=runtime.info.scale)
+    traced, *checked = (_scene(size, graph.scale) for size in (_TRACED_SIZE, *_CHECKED_SIZES))
+    _trace(graph, traced, file)
+    _add_metadata(file, runtime.info)
+    return graph, f"{title} against PyTorch: {_check(file, graph, runtime, checked, parity.FP32)}."
 
 
 def _scene(size: tuple[int, int], scale: float) -> np.ndarray:

@@ -47,6 +47,8 @@ def compare(pairs: list[tuple[Prediction, Prediction]], tolerance: Tolerance) ->
         agrees &= twins.sum() >= tolerance.boxes * len(twins)
         findings.append(
             f"{twins.sum()} of the {len(twins)} boxes of either have a twin in the other"
+            if len(twins)
+            else "neither finds a box that scores enough to be compared"
         )
     if pairs[0][0].label_map is not None:
         same = np.mean([np.mean(one.label_map == other.label_map) for one, other in pairs])

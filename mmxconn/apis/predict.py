@@ -22,7 +22,8 @@ from mmxconn.apis.prediction_files import (
 from mmxconn.datasets.formats.media import find_media, open_media
 from mmxconn.errors import InputError
 
-_OVERLAYS, _LABELS = "overlays", "labels"
+_OVERLAYS, _LABELS, _BOXES = "overlays", "labels", "boxes.json"
+_MARKER = ".mmxconn_predictions"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,11 +40,11 @@ class PredictJob:
         files, failures = self._find(inputs)
         try:
             with ExitStack() as stack:
-                self.out_dir.mkdir(parents=True, exist_ok=True)
+                self._claim_out_dir()
                 boxes = None
                 if "det" in tasks:
                     names = self.inferencer.info.classes["det"]
-                    boxes = stack.enter_context(boxes_file(self.out_dir / "boxes.json", names))
+                    boxes = stack.enter_context(boxes_file(self.out_dir / _BOXES, names))
                 for path, name in tqdm(output_names(files).items(), unit=" files"):
                     try:
                         self._predict_file(path, name, boxes)
@@ -55,6 +56,15 @@ class PredictJob:
         except OSError as error:
             raise InputError(f"{self.out_dir}: cannot write the results: {error}") from error
         return failures
+
+    def _claim_out_dir(self) -> None:
+        """Earlier predictions may be replaced. A dataset's own `labels/` may not."""
+        marker = self.out_dir / _MARKER
+        for path in (self.out_dir / name for name in (_OVERLAYS, _LABELS, _BOXES)):
+            if path.exists() and not marker.exists():
+                raise InputError(f"{path}: is not an earlier prediction; use another --out-dir")
+        self.out_dir.mkdir(parents=True, exist_ok=True)
+        marker.touch()
 
     def _find(self, inputs: Sequence[Path]) -> tuple[list[Path], list[str]]:
         """An earlier job's results may lie in an input folder. They are no inputs."""
@@ -109,7 +119,9 @@ def output_names(files: Collection[Path]) -> dict[Path, str]:
     relative = {path: Path(os.path.relpath(full, common)) for path, full in absolute.items()}
     # Folded, because two names that differ in case are one file on macOS and Windows.
     stems = Counter(str(path.with_suffix("")).casefold() for path in relative.values())
-    names, taken = {}, set()
+    names = {}
+    # A video's labels fill a folder, which must not be that of other inputs.
+    taken = {str(folder).casefold() for path in relative.values() for folder in path.parents}
     for path, own in relative.items():
         name = str(own.with_suffix(""))
         name = name if stems[name.casefold()] == 1 else str(own)

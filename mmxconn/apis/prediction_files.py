@@ -14,6 +14,7 @@ from PIL import Image
 
 from mmxconn.apis.prediction import ModelInfo, Prediction
 from mmxconn.atomic import atomic_write
+from mmxconn.errors import InputError
 from mmxconn.visualization.legend import Entry, class_entries, with_legend
 from mmxconn.visualization.overlay import draw_boxes, draw_label_map, make_box_colours
 
@@ -53,7 +54,10 @@ class VideoFile:
     """An MP4 file, opened at its first frame."""
 
     def __init__(self, path: Path, fps: float) -> None:
-        self._path, self._fps = path, fps
+        self._path, self._fps = (
+            path,
+            round(fps, 2 if fps < 600 else 0),
+        )  # the codec counts in 16 bits
         self._writer: cv2.VideoWriter | None = None
 
     def write(self, picture: np.ndarray) -> None:
@@ -65,7 +69,7 @@ class VideoFile:
             name, codec = str(self._path.absolute()), cv2.VideoWriter.fourcc(*"mp4v")
             self._writer = cv2.VideoWriter(name, cv2.CAP_FFMPEG, codec, self._fps, self._size)
             if not self._writer.isOpened():
-                raise OSError(f"cannot write the video {self._path}")
+                raise InputError(f"cannot write the video {self._path}")
         self._writer.write(cv2.resize(picture, self._size))
 
     def close(self) -> None:
@@ -120,11 +124,16 @@ def boxes_file(path: Path, class_names: list[str]) -> Iterator[BoxesFile]:
         try:
             yield BoxesFile(images, annotations)
         finally:
-            with atomic_write(path) as file:
-                file.write(f'{{"categories": {json.dumps(categories)}'.encode())
-                for key, entries in (("images", images), ("annotations", annotations)):
-                    file.write(f',\n"{key}": ['.encode())
-                    entries.seek(0)
-                    shutil.copyfileobj(entries, file)
-                    file.write(b"]")
-                file.write(b"}\n")
+            if images.tell():  # a job that did nothing leaves an earlier one's file
+                _join(path, categories, dict(images=images, annotations=annotations))
+
+
+def _join(path: Path, categories: list[dict], lists: dict[str, IO[bytes]]) -> None:
+    with atomic_write(path) as file:
+        file.write(f'{{"categories": {json.dumps(categories)}'.encode())
+        for key, entries in lists.items():
+            file.write(f',\n"{key}": ['.encode())
+            entries.seek(0)
+            shutil.copyfileobj(entries, file)
+            file.write(b"]")
+        file.write(b"}\n")

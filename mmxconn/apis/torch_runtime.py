@@ -13,6 +13,7 @@ from mmxconn.apis.prediction import Prediction
 from mmxconn.apis.stored_model import load_model
 from mmxconn.datasets.transforms.rescale import Rescale
 from mmxconn.engine.allocator import reuse_freed_memory
+from mmxconn.errors import InputError
 
 
 class TorchRuntime:
@@ -21,7 +22,10 @@ class TorchRuntime:
     ) -> None:
         self.model, stored = load_model(path, precision=precision, trust=trust)
         self.info = replace(stored, scale=scale or stored.scale)
-        self.model.to(device or get_device())
+        try:
+            self.model.to(device or get_device())
+        except (RuntimeError, AssertionError) as error:
+            raise InputError(f"cannot use the device {device!r}: {error}") from error
         reuse_freed_memory()
 
     def __call__(self, image: np.ndarray, tasks: Collection[str]) -> Prediction:

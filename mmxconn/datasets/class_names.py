@@ -24,6 +24,7 @@ class ClassNames:
         if isinstance(names, str) or not names or len(set(names)) < len(names):
             raise InputError(f"{setting} is {names!r}; expected a list of distinct class names")
         self.setting, self.given = setting, list(names)
+        ignore = [*ignore, *(name for name, target in merge.items() if target in ignore)]
         kept = {name: merge.get(name, name) for name in names if name not in ignore}
         self.classes = tuple(dict.fromkeys(kept.values()))
         if not self.classes:

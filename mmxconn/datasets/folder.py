@@ -1,13 +1,17 @@
 """A user's own images, with boxes, masks or both."""
 
+import logging
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from mmengine.logging import print_log
 
 from mmxconn.datasets.base import FrameDataset
 from mmxconn.datasets.class_names import ClassNames, MaskClasses, make_palette
+from mmxconn.datasets.formats.file_names import files_in
 from mmxconn.datasets.formats.masks import IGNORED, read_mask_values
 from mmxconn.datasets.holdout import held_out
 from mmxconn.datasets.pairing import Locations, Pairing
@@ -79,18 +83,39 @@ class FolderDataset(FrameDataset):
         )
 
     def list_frames(self, test_set: bool) -> list[dict]:
-        paths = {**self._paths, **(self._test if test_set and self._test else {})}
-        where = Locations(**{k: self.root / Path(v).expanduser() for k, v in paths.items() if v})
-        pairing = Pairing(where, self._box_format, self._boxes, self._mask_suffix)
-        self._report(pairing.faults)
-        frames = [self._within_columns(frame) for frame in pairing.frames]
-        if self._masks and frames:
-            self.mask_labels = self._labels_for(self._masks, frames)
+        frames = [self._within_columns(frame) for frame in self._paired(test_set)]
+        if self._masks:
+            self.mask_labels = self._labels_for(self._masks)
         if self._test:
-            return frames
+            return frames if test_set else self._without_test_images(frames)
         is_test = held_out([frame["group"] for frame in frames], self._test_share)
         is_test |= self._test_share == 1
         return [frame for frame, each in zip(frames, is_test, strict=True) if each == test_set]
+
+    def _locations(self, test_set: bool) -> Locations:
+        paths = {**self._paths, **(self._test if test_set and self._test else {})}
+        return Locations(**{k: self.root / Path(v).expanduser() for k, v in paths.items() if v})
+
+    def _paired(self, test_set: bool) -> list[dict]:
+        where = self._locations(test_set)
+        pairing = Pairing(where, self._box_format, self._boxes, self._mask_suffix)
+        self._report(pairing.faults)
+        return pairing.frames
+
+    def _without_test_images(self, frames: list[dict]) -> list[dict]:
+        """A test list or folder may pick its images from among the training folder's."""
+        tested = {Path(frame["img_path"]).resolve() for frame in self._paired(test_set=True)}
+        kept = [frame for frame in frames if Path(frame["img_path"]).resolve() not in tested]
+        is_picked = not self._paths["only"] and not {"boxes", "masks"} & set(self._test or ())
+        if len(kept) == len(frames) or (kept and is_picked):
+            return kept
+        if not self.collect_faults:  # `check_data` finds and names each of them
+            outcome = "are left out of training" if kept else "will be scored on what they trained"
+            message = (
+                f"{len(frames) - len(kept)} training images are test images too, and {outcome}."
+            )
+            print_log(message, "current", logging.WARNING)
+        return frames if self.collect_faults else kept or frames
 
     def _report(self, faults: list[str]) -> None:
         self.faults += faults
@@ -99,20 +124,22 @@ class FolderDataset(FrameDataset):
             ending = [f"... and {more} more, which tools/check_data.py lists"] * (more > 0)
             raise InputError("\n".join(faults[:_FAULTS_SHOWN] + ending))
 
-    def _labels_for(self, classes: MaskClasses, frames: list[dict]) -> dict:
-        """With ids 0 and 1 alone, 255 is either white for class 1, or the usual 'unlabelled'."""
+    def _labels_for(self, classes: MaskClasses) -> dict:
+        """With ids 0 and 1 alone, 255 is either white for class 1, or the usual 'unlabelled'.
+
+        Masks of every split decide, so that it means the same in all.
+        """
         labels = classes.labels
-        if set(labels) == {0, IGNORED}:
-            return {**labels, 1: labels[IGNORED]}  # 1-bit and two-colour palette files hold 0 and 1
         if set(labels) != {0, 1, IGNORED} or len(classes.given) != 2:
             return labels
-        for frame in frames[:: -(-len(frames) // _MASKS_INSPECTED)]:
-            try:
-                values = read_mask_values(frame["seg_map_path"])
-            except InputError:  # reported when the frame is loaded
-                continue
-            if (values == 1).any():
-                return labels
+        for folder in dict.fromkeys(self._locations(test_set).masks for test_set in (False, True)):
+            paths = files_in(folder, [".png"]) if folder and folder.is_dir() else []
+            paths = [path for path in paths if path.stem.endswith(self._mask_suffix)]
+            for path in paths[:: -(-len(paths) // _MASKS_INSPECTED) or 1]:
+                with suppress(InputError):  # reported when the frame is loaded
+                    values = read_mask_values(path)
+                    if values.dtype != bool and (values == 1).any():
+                        return labels
         return {0: labels[0], IGNORED: labels[1]}
 
     def _column_range(self, frame: dict) -> tuple[int, int]:

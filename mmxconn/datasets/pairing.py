@@ -11,9 +11,14 @@ from mmengine.logging import print_log
 from mmxconn.datasets.class_names import ClassNames
 from mmxconn.datasets.formats.box_files import BoxFiles
 from mmxconn.datasets.formats.box_tables import ANY_CLASS
-from mmxconn.datasets.formats.file_names import ImageIndex, files_in
+from mmxconn.datasets.formats.file_names import (
+    IMAGE_SUFFIXES,
+    AbsentImageError,
+    ImageIndex,
+    files_in,
+)
 from mmxconn.datasets.formats.image_boxes import ImageBoxes, LabelledBox, Size
-from mmxconn.datasets.formats.images import IMAGE_SUFFIXES, read_image_size
+from mmxconn.datasets.formats.images import read_image_size
 from mmxconn.datasets.formats.input_files import InputFile
 from mmxconn.errors import InputError
 
@@ -70,7 +75,8 @@ class Pairing:
         try:
             key = self._index.find(name, place)
         except InputError as error:
-            if not self._where.only:  # with a list, labels of other images are to be expected
+            # With a list of images to use, labels of others are to be expected.
+            if not (self._where.only and isinstance(error, AbsentImageError)):
                 self.faults.append(str(error))
             return
         if labels.setdefault(key, label) is not label:

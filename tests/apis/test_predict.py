@@ -1,4 +1,5 @@
 import json
+import struct
 import tracemalloc
 
 import cv2
@@ -15,6 +16,7 @@ from mmxconn.apis.pictures import outcomes
 from mmxconn.apis.predict import PredictJob
 from mmxconn.apis.runners import testing_runner as runner_for_testing
 from mmxconn.apis.sources import read_sources
+from mmxconn.datasets.formats.coco_json import read_coco_ground_truth, read_coco_results
 from mmxconn.datasets.synthetic.files import write_seq
 from mmxconn.datasets.synthetic.streets import StreetScene
 from mmxconn.errors import InputError
@@ -34,8 +36,8 @@ def save(image, path):
     return path
 
 
-def write_video(path, count):
-    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"MJPG"), 12, (200, 120))
+def write_video(path, count, fps=12, codec="MJPG"):
+    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*codec), fps, (200, 120))
     for number in range(count):
         writer.write(SCENES[number % 3])
     writer.release()
@@ -120,7 +122,14 @@ def test_one_task_writes_its_own_files_and_inputs_are_never_overwritten(inferenc
     image = save(SCENES[0], tmp_path / "labels/a.png")
     job = PredictJob(inferencer=inferencer, out_dir=tmp_path / "out", tasks=["det"], overlays=False)
     assert job.run([image]) == []
-    assert [path.name for path in (tmp_path / "out").iterdir()] == ["boxes.json"]
+    assert [path.name for path in (tmp_path / "out").glob("[!.]*")] == ["boxes.json"]
+    boxes = (tmp_path / "out/boxes.json").read_bytes()
+    assert len(job.run([tmp_path / "mistyped"])) == 1
+    assert (tmp_path / "out/boxes.json").read_bytes() == boxes
+    with pytest.raises(InputError, match="labels: is not an earlier prediction"):
+        PredictJob(inferencer=inferencer, out_dir=tmp_path).run(
+            [save(SCENES[1], tmp_path / "a.png")]
+        )
     with pytest.raises(InputError, match="would be written over it"):
         PredictJob(inferencer=inferencer, out_dir=tmp_path).run([image])
 
@@ -153,3 +162,41 @@ def test_pictures_mark_misses_and_false_positives():
     (hit, missed, ignored), colours = outcomes(frame, found, np.array([0, 0, 0, 1]))
     assert len({hit, missed, ignored, colours[1]}) == 4
     assert colours == [hit, colours[1], ignored, colours[1]]
+
+
+def test_a_video_and_its_extracted_frames_keep_their_own_labels(inferencer, tmp_path):
+    write_video(tmp_path / "clip.avi", 2, fps=119.873)
+    save(SCENES[2], tmp_path / "clip/000001.png")
+    assert PredictJob(inferencer=inferencer, out_dir=tmp_path / "out").run([tmp_path]) == []
+    assert len(list((tmp_path / "out/labels").rglob("*.png"))) == 3
+
+
+def test_a_video_with_a_rotation_tag_is_read_upright(inferencer, tmp_path):
+    video = write_video(tmp_path / "phone.mp4", 1, codec="mp4v")
+    content = video.read_bytes()
+    matrix = content.index(b"tkhd") + 44
+    quarter_turn = struct.pack(">9i", 0, 1 << 16, 0, -1 << 16, 0, 0, 0, 0, 1 << 30)
+    video.write_bytes(content[:matrix] + quarter_turn + content[matrix + 36 :])
+    assert inferencer(video)[0].label_map.shape == (200, 120)
+
+
+def test_its_boxes_are_scored_by_file_and_class_name(inferencer, tmp_path):
+    paths = [
+        save(scene, tmp_path / f"{n}.png") for scene, n in zip(SCENES, (1, 10, 2), strict=True)
+    ]
+    PredictJob(inferencer=inferencer, out_dir=tmp_path / "out", tasks=["det"]).run(paths)
+    truth = dict(
+        images=[dict(id=3 - n, file_name=path.name) for n, path in enumerate(paths)],
+        categories=[dict(id=1, name="person"), dict(id=4, name="person")],  # as Roboflow writes
+        annotations=[dict(image_id=1, category_id=4, bbox=[0, 0, 9, 9])],
+    )
+    (tmp_path / "truth.json").write_text(json.dumps(truth))
+    ground_truth = read_coco_ground_truth(tmp_path / "truth.json")
+    found = read_coco_results(tmp_path / "out/boxes.json", ground_truth)
+    assert ground_truth.class_names[1] == "person" != ground_truth.class_names[0]
+    assert (found.images[0], found.images[-1]) == (2, 0) and (found.labels == 1).all()
+
+
+def test_an_unknown_device_is_an_error(checkpoint):
+    with pytest.raises(InputError, match="cannot use the device 'gpu'"):
+        MultiTaskInferencer(checkpoint, device="gpu")

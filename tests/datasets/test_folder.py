@@ -121,22 +121,52 @@ def test_box_classes_are_merged_and_ignored_by_name(root):
         ((f"labels/{NAME}.xml", "<annotation><obj"), "not valid XML"),
         ((f"labels/{NAME}.txt", "0 20 10 8 8"), "expected shares"),
         ((f"labels/{NAME}.txt", "0 .5 .5 .2"), "expected a class and 4 numbers"),
-        ((f"labels/{NAME} copy.txt", "0 .5 .5 .2 .2"), "copy.*is not there"),
+        ((f"labels/{NAME} copy.txt", "0 .5 .5 .2 .2"), "copy.*is not in"),
         (("birds.txt", f"{NAME}.jpg\n1,2,3,4,x"), "line 2: expected x,y,w,h and then b, n or u"),
         (("birds.txt", "1,2,3,4,b"), "before the first image"),
+        (("birds.txt", f"{NAME}.jpg\nn/a,2,3,4,b"), "line 2: expected only numbers"),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_bad_boxes_name_the_file_and_the_cause(root, file, message):
     with pytest.raises(InputError, match=message):
         with_boxes(root, file)
 
 
-def test_yolos_class_list_must_agree(root):
-    (root / "labels/classes.txt").write_text("dog\ncat\n")
-    with pytest.raises(InputError, match=r"classes\.txt: lists \['dog', 'cat'\]"):
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("labels/classes.txt", "dog\ncat\n"),
+        ("obj.names", "dog\r\ncat"),
+        ("data.yaml", "names: [dog, cat]"),
+        ("data.yaml", "names: {0: dog, 1: cat}"),
+    ],
+)
+def test_yolos_class_list_must_agree(root, name, text):
+    (root / name).write_text(text)
+    with pytest.raises(InputError, match=rf"{name}: lists \['dog', 'cat'\]"):
         with_boxes(root, yolo([]))
     assert len(with_boxes(root, yolo([]), box_classes=["dog", "cat"])) == 1
+
+
+@pytest.mark.parametrize("row", ["0 .5 .5 .5 .5 .4 .4 2 .6 .6 0", "0 .25 .5 .5 .25 .75 .75"])
+def test_yolo_keypoints_and_outlines_give_their_box(root, row):
+    frame = with_boxes(root, (f"labels/{NAME}.txt", row)).load_frame(0)
+    assert frame["gt_bboxes"].tolist() == [[20, 10, 60, 30]]
+
+
+def test_a_folder_of_two_formats_is_an_error(root):
+    (root / "labels/other.txt").write_text("0 0.5 0.5 0.2 0.2")
+    with pytest.raises(InputError, match=r"other\.txt: YOLO labels in a folder of VOC"):
+        with_boxes(root, voc([]))
+
+
+def test_a_label_never_goes_to_a_namesake_in_another_folder(root):
+    for name in ("images/v1/0.png", "images/v2/1.png", "labels/v2/0.txt"):
+        (root / name).parent.mkdir()
+        Image.fromarray(GREY).save(root / name) if "png" in name else (root / name).touch()
+    with pytest.raises(InputError, match="its image 'v2/0' is not in"):
+        load(root, boxes="labels", box_classes=CLASSES)
 
 
 def test_citypersons_reads_the_same_from_both_of_its_files(real_data, tmp_path):
@@ -187,9 +217,13 @@ def test_every_kind_of_mask_gives_the_same_labels(root, kind):
 
 
 @pytest.mark.parametrize("classes", [["ground", "bird"], dict(ground=0, bird=255)])
-@pytest.mark.parametrize("mode", ["L", "1", "RGB"])
+@pytest.mark.parametrize("mode", ["L", "1", "RGB", "white first", "black first"])
 def test_black_and_white_masks(root, classes, mode):
-    image = Image.fromarray((IDS == 1) * np.uint8(255)).convert(mode)
+    if "first" in mode:
+        image = Image.fromarray(((IDS == 1) == (mode == "black first")).astype(np.uint8))
+        image.putpalette([0, 0, 0, 255, 255, 255][:: 1 if mode == "black first" else -1])
+    else:
+        image = Image.fromarray((IDS == 1) * np.uint8(255)).convert(mode)
     assert np.array_equal(mask_of(root, image, classes), IDS == 1)
 
 
@@ -202,6 +236,9 @@ def test_mask_classes_are_merged_and_ignored_by_name(root):
     options = dict(merge=dict(person="road"), ignore=["ground"])
     mask = mask_of(root, Image.fromarray(IDS), BY_INDEX, **options)
     assert np.array_equal(mask, np.where(IDS == 0, 255, 0))
+    options = dict(merge=dict(person="ground"), ignore=["ground"])
+    mask = mask_of(root, Image.fromarray(IDS), BY_INDEX, **options)
+    assert np.array_equal(mask, np.where(IDS == 1, 0, 255))
 
 
 @pytest.mark.parametrize(
@@ -214,8 +251,9 @@ def test_mask_classes_are_merged_and_ignored_by_name(root):
         (Image.fromarray(IDS), BY_INDEX, dict(mask_suffix="_m"), "JPG: has no mask"),
         (Image.fromarray(IDS), BY_INDEX, dict(ignore=["sky"]), "'sky', but mask_classes doesn't"),
         (Image.fromarray(IDS), dict(a=0, b=[0, 1]), {}, "gives 0 to b and to another"),
+        (Image.fromarray(np.dstack([IDS * 0, IDS])), BY_INDEX, {}, "in the transparency"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_bad_masks_name_the_file_and_the_cause(root, image, classes, options, message):
     with pytest.raises(InputError, match=message):
@@ -276,3 +314,20 @@ def test_splits_are_disjoint_and_keep_folders_whole(root):
         for split in ("train", "val", "test")
     ]
     assert list(map(len, videos)) == [7, 1, 2] and len(set.union(*videos)) == 10
+
+
+@pytest.mark.parametrize("only", [None, "train.txt"])
+def test_test_images_never_train_and_255_means_the_same_in_both(root, only):
+    (root / "images" / f"{NAME}.JPG").unlink()
+    for name in "abcd":
+        Image.fromarray(GREY).save(root / f"images/{name}.png")
+        Image.fromarray(np.where(IDS == 2, 255, IDS * (name == "a"))).save(
+            root / f"labels/{name}.png"
+        )
+    (root / "train.txt").write_text("a\nb\nc")
+    (root / "test.txt").write_text("c\nd")
+    options = dict(data_root=str(root), images="images", masks="labels", mask_classes=CLASSES)
+    options.update(only=only, test=dict(only="test.txt"), val_share=0)
+    train, test = (FolderDataset(split=split, **options) for split in ("train", "test"))
+    assert [frame["img_id"] for frame in train.frames()] == ["a", "b"]
+    assert test.load_frame(0)["gt_seg_map"].max() == 255

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from mmxconn.datasets.formats.file_names import IMAGE_SUFFIXES
 from mmxconn.datasets.formats.image_boxes import ImageBoxes, LabelledBox
 from mmxconn.datasets.formats.input_files import InputFile
 from mmxconn.datasets.formats.text_rows import parse_numbers
@@ -10,9 +11,8 @@ from mmxconn.errors import InputError
 
 _BIRD, _NOT_A_BIRD, _UNDECIDED = "b", "n", "u"
 _SEPARATORS = ',;"\t '
-_STARTS_WITH_THREE_NUMBERS = re.compile(
-    rf"([-+]?[\d.]+[{_SEPARATORS}]+){{2}}[-+]?[\d.]+(?![^{_SEPARATORS}])"
-)
+# Wide enough to catch a damaged box line. Taken for a name, it would steal the boxes after it.
+_BOX_LINE = re.compile(rf"[-+\d.]+[{_SEPARATORS}].*[{_SEPARATORS}].*|.*[,;\t].*|.* [bnu]", re.I)
 
 
 def read_bird_text(path: Path) -> list[ImageBoxes]:
@@ -21,7 +21,7 @@ def read_bird_text(path: Path) -> list[ImageBoxes]:
         place, line = f"{path}, line {number}", line.strip(_SEPARATORS)
         if not line:
             continue
-        if not _STARTS_WITH_THREE_NUMBERS.match(line):
+        if Path(line).suffix.lower() in IMAGE_SUFFIXES or not _BOX_LINE.fullmatch(line):
             images.append(ImageBoxes(line, place))
             continue
         *numbers, kind = re.split(f"[{_SEPARATORS}]+", line.lower())

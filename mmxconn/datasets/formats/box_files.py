@@ -1,5 +1,6 @@
 """Reads a file or folder of boxes in any of the supported formats."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +13,8 @@ from mmxconn.datasets.formats.file_names import files_in
 from mmxconn.datasets.formats.image_boxes import ImageBoxes, LabelledBox
 from mmxconn.datasets.formats.pennfudan import read_pennfudan
 from mmxconn.datasets.formats.voc_xml import read_voc_xml
-from mmxconn.datasets.formats.yolo_text import check_class_list, read_yolo_text
+from mmxconn.datasets.formats.yolo_names import check_class_order
+from mmxconn.datasets.formats.yolo_text import read_yolo_text
 from mmxconn.errors import InputError
 
 _SUFFIXES = {
@@ -40,16 +42,15 @@ class BoxFiles:
         if not root.exists():
             raise InputError(f"{root}: no such file or folder")
         if format is None and root.is_dir():
-            format = "voc" if files_in(root, [".xml"]) else "yolo"
+            format = _folder_format(root)
         elif format is None:
             format = {_SUFFIXES[name]: name for name in _LISTING_FORMATS}.get(root.suffix.lower())
         if format not in _SUFFIXES:
             raise InputError(f"{root}: box_format is {format!r}; expected one of {list(_SUFFIXES)}")
         files = files_in(root, [_SUFFIXES[format]]) if root.is_dir() else [root]
         if format == "yolo":
-            for path in [path for path in files if path.name.lower() == "classes.txt"]:
-                check_class_list(path, class_names)
-                files.remove(path)
+            check_class_order(root, class_names)
+            files = [path for path in files if path.name.lower() != "classes.txt"]
         if not files:
             raise InputError(f"{root}: holds no {_SUFFIXES[format]} files of {format} boxes")
         return cls(root, format, files, class_names)
@@ -80,6 +81,19 @@ class BoxFiles:
         return (
             (path.relative_to(self.root) if self.root.is_dir() else path).with_suffix("").as_posix()
         )
+
+
+def _folder_format(root: Path) -> str:
+    if not (xml_files := files_in(root, [".xml"])):
+        return "yolo"
+    # labelImg saves in whichever format it was last switched to.
+    stems = {path.with_suffix("") for path in xml_files}
+    for path in files_in(root, [".txt"]):
+        if path.with_suffix("") not in stems and re.match(rb"\d+ [\d.]+ ", path.read_bytes()):
+            raise InputError(
+                f"{path}: YOLO labels in a folder of VOC files. Convert it, or set box_format."
+            )
+    return "voc"
 
 
 def _by_image(truth: GroundTruth) -> list[ImageBoxes]:

@@ -1,7 +1,7 @@
 """COCO's JSON formats for ground truth and results, with CityPersons' extra fields."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 
 from mmxconn.datasets.formats.box_tables import (
+    PERSON_NAMES,
     Detections,
     GroundTruth,
     ImageId,
     check_boxes,
     visible_share,
 )
+from mmxconn.datasets.formats.file_names import name_key
 from mmxconn.datasets.formats.input_files import InputFile
 from mmxconn.errors import InputError
 
@@ -40,16 +42,17 @@ def read_coco_ground_truth(path: Path) -> GroundTruth:
     category_ids = categories.unique_ids()
     boxes = annotations.numbers("bbox", width=4)
     check_boxes(boxes, annotations.locate)
+    labels = annotations.indices("category_id", category_ids, "the file's categories")
     return GroundTruth(
         source=str(path),
         image_ids=image_ids,
         image_names=[name_of[image_id] for image_id in image_ids],
         image_sizes=[size_of[image_id] for image_id in image_ids],
-        class_names=[str(name) for name in categories.values("name")],
+        class_names=_class_names(categories, category_ids, labels),
         category_ids=category_ids,
         images=annotations.indices("image_id", image_ids, "the file's images"),
         boxes=boxes,
-        labels=annotations.indices("category_id", category_ids, "the file's categories"),
+        labels=labels,
         ignored=(annotations.numbers("iscrowd", default=0) != 0)
         | (annotations.numbers("ignore", default=0) != 0),
         visibility=_visibility(annotations, boxes),
@@ -59,14 +62,26 @@ def read_coco_ground_truth(path: Path) -> GroundTruth:
 def read_coco_results(path: Path, ground_truth: GroundTruth) -> Detections:
     """Read a list of `{image_id, category_id, bbox, score}`. An empty file is an empty list."""
     content = InputFile.on_disk(path).read_json()
-    if isinstance(content, dict) and "annotations" in content:
-        content = content["annotations"]
+    lists = content if isinstance(content, dict) and "annotations" in content else {}
+    content = lists.get("annotations", content)
     results = _Entries([] if content is None else content, f"{path}, detections")
     boxes, scores = results.numbers("bbox", width=4), results.numbers("score")
     check_boxes(boxes, results.locate, scores=scores)
     where = f"the ground truth {ground_truth.source}"
-    images = results.indices("image_id", ground_truth.image_ids, where)
-    labels = results.indices("category_id", ground_truth.category_ids, where)
+    own_images = _Entries(lists.get("images") or [], f"{path}, images")
+    own_classes = _Entries(lists.get("categories") or [], f"{path}, categories")
+    if any("file_name" in image for image in own_images.entries) and any(ground_truth.image_names):
+        find = _image_finder(ground_truth.image_names)
+        images = _by_own_list(results, "image_id", own_images, "file_name", find)
+        if len(np.unique(images)) < len(set(results.ids("image_id"))):
+            raise InputError(f"{path}: several of its images are the same image of {where}")
+    else:
+        images = results.indices("image_id", ground_truth.image_ids, where)
+    if own_classes.entries:
+        find = _class_finder(ground_truth.class_names)
+        labels = _by_own_list(results, "category_id", own_classes, "name", find)
+    else:
+        labels = results.indices("category_id", ground_truth.category_ids, where)
 
     labelled = np.unique(ground_truth.labels[~ground_truth.ignored])
     if len(labels) and len(labelled) and not np.isin(labels, labelled).any():
@@ -91,6 +106,56 @@ def write_coco_results(path: Path, detections: Detections, ground_truth: GroundT
     ]
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps(results))
+
+
+def _class_names(categories: "_Entries", ids: list[ImageId], labels: np.ndarray) -> list[str]:
+    """Roboflow adds a parent category without boxes, often with the name of the real one."""
+    names = [str(name) for name in categories.values("name")]
+    used, counts = set(labels.tolist()), Counter(names)
+    return [
+        name if label in used or counts[name] == 1 else f"{name} (category {ids[label]})"
+        for label, name in enumerate(names)
+    ]
+
+
+def _by_own_list(
+    results: "_Entries", field: str, own: "_Entries", key: str, find: Callable[[str], int | None]
+) -> np.ndarray:
+    """Ids that refer to the file's own list are matched to the ground truth by their names."""
+    rows = results.indices(field, own.unique_ids(), own.place)
+    names = [str(name) for name in own.values(key)]
+    found = np.full(len(names), -1)
+    for row in np.unique(rows).tolist():
+        if (index := find(names[row])) is None:
+            raise InputError(
+                f"{own.locate(row)}: {names[row]!r} is not in the ground truth, or twice"
+            )
+        found[row] = index
+    return found[rows]
+
+
+def _image_finder(names: Sequence[str]) -> Callable[[str], int | None]:
+    by_stem = defaultdict(list)
+    keys = [name_key(name) for name in names]
+    for index, key in enumerate(keys):
+        by_stem[key.rpartition("/")[2]].append(index)
+
+    def find(name: str) -> int | None:
+        key = name_key(name)
+        found = by_stem[key.rpartition("/")[2]]
+        if len(found) > 1:
+            found = [index for index in found if f"/{key}".endswith(f"/{keys[index]}")]
+        return found[0] if len(found) == 1 else None
+
+    return find
+
+
+def _class_finder(names: Sequence[str]) -> Callable[[str], int | None]:
+    def find(name: str) -> int | None:
+        synonyms = [name, *PERSON_NAMES] if name.lower() in PERSON_NAMES else [name]
+        return next((list(names).index(each) for each in synonyms if each in names), None)
+
+    return find
 
 
 def _stated_size(image: dict) -> tuple[int, int] | None:

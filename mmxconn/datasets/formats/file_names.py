@@ -6,8 +6,12 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from pathlib import Path, PurePosixPath
 
-from mmxconn.datasets.formats.images import IMAGE_SUFFIXES
 from mmxconn.errors import InputError
+
+IMAGE_SUFFIXES = {
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm"),
+    *(".avif", ".heic", ".heif"),  # where Pillow can't read these, that is an error, not a gap
+}
 
 
 def files_in(folder: Path, suffixes: Collection[str]) -> list[Path]:
@@ -25,6 +29,10 @@ def name_key(name: str | Path) -> str:
     return str(path.with_suffix("") if path.suffix.lower() in IMAGE_SUFFIXES else path)
 
 
+class AbsentImageError(InputError):
+    pass
+
+
 class ImageIndex:
     """The images of a folder, by their path in it without the extension."""
 
@@ -37,17 +45,20 @@ class ImageIndex:
             if self.paths.setdefault(key, path) != path:
                 raise InputError(f"{self.paths[key]} and {path} have one name; keep one of them")
             self._by_stem[key.rpartition("/")[2]].append(key)
+        self._folders = {key.rpartition("/")[0] for key in self.paths} - {""}
 
     def find(self, name: str, place: str) -> str:
         """The key of the image that a label names, with more or fewer of its folders."""
         key = name_key(name)
         if key in self.paths:
             return key
-        namesakes = self._by_stem.get(key.rpartition("/")[2], [])
+        folder, _, stem = key.rpartition("/")
+        namesakes = self._by_stem.get(stem, [])
+        within = sorted((each for each in namesakes if key.endswith(f"/{each}")), key=len)
+        # A name with one of the images' own folders means that folder, not a namesake's.
+        namesakes = [] if folder in self._folders else within[-1:] or namesakes
+        if not namesakes:
+            raise AbsentImageError(f"{place}: its image {name!r} is not in {self.folder}")
         if len(namesakes) > 1:
-            within = [each for each in namesakes if key.endswith(f"/{each}")]
-            namesakes = sorted(within, key=len)[-1:] or namesakes
-        if len(namesakes) != 1:
-            problem = f"could be any of {namesakes[:5]}" if namesakes else "is not there"
-            raise InputError(f"{place}: its image {name!r}, in {self.folder}, {problem}")
+            raise InputError(f"{place}: {name!r} could be any of {namesakes[:5]} in {self.folder}")
         return namesakes[0]

@@ -10,9 +10,10 @@ import cv2
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
+from mmxconn.datasets.formats.file_names import IMAGE_SUFFIXES
 from mmxconn.errors import InputError
 
-IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm"}
+_ORIENTATION = ExifTags.Base.Orientation
 
 
 def list_images(folder: Path) -> list[Path]:
@@ -45,7 +46,7 @@ def read_image_size(path: Path) -> tuple[int, int]:
         if image.format == "TIFF":  # Pillow turns these upright as it decodes them
             image.load()
         # PNG's own method would decode the whole file, to look for a tag behind the pixels.
-        turned = Image.Image.getexif(image).get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+        turned = Image.Image.getexif(image).get(_ORIENTATION) in (5, 6, 7, 8)
         return (image.height, image.width) if turned else image.size
 
 
@@ -54,11 +55,15 @@ def read_image(name: str | Path, content: bytes | None = None) -> np.ndarray:
         if image.format == "PNG" and image.mode == "RGB":
             # Most of Cityscapes' loading time, and a fifth faster in OpenCV. Pillow names faults.
             data = content or Path(name).read_bytes()
-            if b"eXIf" not in data and "Raw profile type exif" not in image.info:
+            if b"eXIf" not in data and _ORIENTATION not in Image.Image.getexif(image):
                 pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR)
                 if pixels is not None:
                     return pixels
         ImageOps.exif_transpose(image, in_place=True)
+        if image.mode == "F":
+            raise InputError(
+                f"{name}: has floating-point pixels of unknown range; save 8 or 16 bits"
+            )
         if image.mode.startswith("I"):  # Pillow's own conversion clips 16 bits at 255
             return cv2.cvtColor((np.asarray(image) >> 8).astype(np.uint8), cv2.COLOR_GRAY2BGR)
         rgb = image if image.mode == "RGB" else image.convert("RGB")

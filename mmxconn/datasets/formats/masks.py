@@ -18,16 +18,22 @@ MaskLabels = Mapping[int, int] | Mapping[Colour, int]
 
 
 def read_mask_values(path: str | Path, *, as_colours: bool = False) -> np.ndarray:
-    """A number for each pixel: its id or palette index, or else its colour as 0xRRGGBB."""
+    """For each pixel: its id or palette index, True for white in a file that has black and white
+    alone, or else its colour as 0xRRGGBB."""
     with open_image(path) as image:
         ImageOps.exif_transpose(image, in_place=True)
+        if image.mode in ("LA", "RGBA"):
+            _check_alpha(np.asarray(image), path)
         if as_colours:
             pixels = np.asarray(image.convert("RGB"))
             red, green, blue = (pixels[..., channel].astype(np.uint32) for channel in range(3))
             return red << 16 | green << 8 | blue
+        # Image optimisers give the two colours of such a palette either order.
+        if image.mode == "P" and _is_black_and_white(image.getpalette() or []):
+            return np.asarray(image.convert("L")) > 0
         pixels = np.asarray(image)
         if pixels.ndim == 2:
-            return pixels.astype(np.uint8) if image.mode == "1" else pixels
+            return pixels
         if image.mode in ("RGB", "RGBA") and (pixels[..., 1:3] != pixels[..., :1]).any():
             raise InputError(
                 f"{path}: this mask has colours, not ids. Give each class its colour, as in "
@@ -36,10 +42,23 @@ def read_mask_values(path: str | Path, *, as_colours: bool = False) -> np.ndarra
         return pixels[..., 0]
 
 
+def _is_black_and_white(palette: list[int]) -> bool:
+    colours = set(zip(palette[::3], palette[1::3], palette[2::3], strict=True))
+    return (255, 255, 255) in colours and colours <= {(0, 0, 0), (255, 255, 255)}
+
+
+def _check_alpha(pixels: np.ndarray, path: str | Path) -> None:
+    clear = pixels[..., -1] == 0
+    if clear.any() and (pixels[~clear][:, :-1] == pixels[clear][0, :-1]).all(axis=1).any():
+        raise InputError(f"{path}: its shapes are in the transparency; save it with a background")
+
+
 def read_mask(path: str | Path, labels: MaskLabels) -> np.ndarray:
     """Return the uint8 class of each pixel. `labels` maps the file's ids or colours to classes."""
     as_colours = isinstance(next(iter(labels)), tuple)
     values = read_mask_values(path, as_colours=as_colours)
+    if values.dtype == bool:
+        values = values * np.uint8(1 if 1 in labels else 255)
     if values.dtype.kind not in "ui" or not 0 <= values.min() <= values.max() < 2**24:
         raise InputError(f"{path}: expected whole-number ids, got {values.dtype} pixels")
     numbers = {_number(value): label for value, label in labels.items()}

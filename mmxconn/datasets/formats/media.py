@@ -7,12 +7,15 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from mmxconn.datasets.formats.file_names import files_in
-from mmxconn.datasets.formats.images import IMAGE_SUFFIXES, read_image
+from mmxconn.datasets.formats.file_names import IMAGE_SUFFIXES, files_in
+from mmxconn.datasets.formats.images import read_image
 from mmxconn.datasets.formats.seq import SeqVideo
 from mmxconn.errors import InputError
 
-VIDEO_SUFFIXES = {".seq", ".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv"}
+VIDEO_SUFFIXES = {
+    *(".seq", ".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv"),
+    *(".mts", ".m2ts", ".3gp", ".flv"),
+}
 _USUAL_FPS = 30.0
 
 
@@ -47,6 +50,7 @@ def open_media(path: Path) -> Media:
     capture = cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG)
     if not capture.isOpened():
         raise InputError(f"{path}: not a readable video")
+    capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)  # phones store portrait videos on their side
     count = max(0, int(capture.get(cv2.CAP_PROP_FRAME_COUNT)))
     fps = capture.get(cv2.CAP_PROP_FPS)
     decoded = _video_frames(capture, path, count)

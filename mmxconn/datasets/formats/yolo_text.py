@@ -31,13 +31,8 @@ def _corners(values: list[float], place: str) -> tuple[float, ...]:
     if len(values) == 4:
         x, y, width, height = values
         return x - width / 2, y - height / 2, x + width / 2, y + height / 2
+    if len(values) >= 7 and len(values) % 3 == 1 and set(values[6::3]) <= {0, 1, 2}:
+        return _corners(values[:4], place)  # a box, then keypoints with their visibility
     if len(values) >= 6 and len(values) % 2 == 0:  # an outline, as segmentation exports have
         return min(values[::2]), min(values[1::2]), max(values[::2]), max(values[1::2])
     raise InputError(f"{place}: expected a class and 4 numbers, got {len(values) + 1} values")
-
-
-def check_class_list(path: Path, class_names: Sequence[str]) -> None:
-    """Labelling tools save the order of the classes beside the labels."""
-    listed = [line.strip() for line in InputFile.on_disk(path).read_text().strip().splitlines()]
-    if any(own != given for own, given in zip(listed, class_names, strict=False)):
-        raise InputError(f"{path}: lists {listed}, but box_classes is {list(class_names)}")

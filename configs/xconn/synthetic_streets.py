@@ -25,7 +25,7 @@ num_workers = 0
 inference_scale = 1.0  # for the frames of 384x192
 
 optim_wrapper = dict(optimizer=dict(lr=4e-4))
-train_cfg = dict(max_iters=300, interval=10, val_interval=150)
+train_cfg = dict(max_iters=300, interval=dict(default=10), val_interval=150)
 single_task = dict(
     det=dict(
         train_cfg=dict(max_iters=600, val_interval=600), optim_wrapper=dict(optimizer=dict(lr=1e-3))

@@ -19,10 +19,10 @@ def load_config(
     try:
         # mmengine prints a config several times a run, and reformatting it takes a second each.
         cfg = Config.fromfile(str(path), format_python_code=False)
-    except (OSError, SyntaxError) as error:
+        _drop_scope(cfg._cfg_dict, cfg.get("default_scope"))
+        cfg.merge_from_dict(options or {})
+    except Exception as error:  # a config is a program, and can raise anything
         raise InputError(f"{path}: cannot read this config: {error}") from error
-    _drop_scope(cfg._cfg_dict, cfg.get("default_scope"))
-    cfg.merge_from_dict(options or {})
     cfg.work_dir = str(work_dir or cfg.get("work_dir") or Path("work_dirs", Path(path).stem))
     return cfg
 

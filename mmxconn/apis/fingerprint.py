@@ -13,16 +13,9 @@ from mmengine.device import get_device
 from mmengine.dist import get_world_size
 
 from mmxconn.apis.derive import used_sources
+from mmxconn.apis.run_settings import effective_settings
 from mmxconn.models.precision import compute_dtype
 from mmxconn.version import __version__
-
-# Every setting counts unless it is listed here, so that a new one can't be overlooked.
-_WITHOUT_EFFECT = {
-    *("work_dir", "resume", "resume_from", "launcher", "num_workers", "data_root", "sources"),
-    *("log_level", "log_processor", "visualizer", "experiment_name", "single_task"),
-    "inference_scale",
-    *("source_defaults", "multi_class"),  # by now these are part of the sources and the model
-}
 
 
 def _file_digest(path: str | Path) -> str:
@@ -58,19 +51,15 @@ def _data_digest(frames: Iterable[dict]) -> str:
 
 def fingerprint(cfg: Config) -> str:
     """`cfg` is a single-task config, before `for_training`."""
-    settings = {key: value for key, value in cfg.to_dict().items() if key not in _WITHOUT_EFFECT}
-    settings["train_cfg"].pop("val_interval", None)
-    for hook in ("logger", "checkpoint", "curves"):
-        settings["default_hooks"].pop(hook, None)
+    settings = effective_settings(cfg)
     precision = settings["model"].pop("precision", "auto")
-    sources = []
-    for source in used_sources(cfg, "train"):
-        dataset = source.dataset_cfg("train")
-        dataset.pop("data_root", None)
-        # Held-out frames count too: a cascade head calibrates on them.
-        splits = [split for split in ("train", "val") if split in source.splits]
-        data = [_data_digest(source.build(split).frames()) for split in splits]
-        sources.append((source.name, dataset, source.batch_size, source.positive_share, data))
+    # Held-out frames count too: a cascade head calibrates on them.
+    data = [
+        _data_digest(source.build(split).frames())
+        for source in used_sources(cfg, "train")
+        for split in ("train", "val")
+        if split in source.splits
+    ]
     run = (__version__, get_world_size(), compute_dtype(precision, torch.device(get_device())))
-    text = json.dumps(_settings([settings, sources, run]), sort_keys=True, default=repr)
+    text = json.dumps(_settings([settings, data, run]), sort_keys=True, default=repr)
     return hashlib.sha256(text.encode()).hexdigest()[:12]

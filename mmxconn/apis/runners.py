@@ -9,6 +9,7 @@ from mmengine.device import get_device
 from mmengine.hooks import CheckpointHook
 
 from mmxconn.apis import derive
+from mmxconn.apis.run_settings import settings_to_resume
 from mmxconn.engine import MultiTaskRunner, cascade_setup
 from mmxconn.engine.allocator import reuse_freed_memory
 from mmxconn.engine.checkpoint_hook import LOWER_IS_BETTER
@@ -50,7 +51,9 @@ def _held_out_boxes(cfg: Config) -> list[dict]:
 def training_runner(cfg: Config) -> MultiTaskRunner:
     reuse_freed_memory()
     if "sources" in cfg:
+        settings = settings_to_resume(cfg)
         cfg = derive.for_training(cfg)
+        cfg.checkpoint_meta.settings = settings
         _fit_optimizer(cfg)
     else:
         cfg = copy.deepcopy(cfg)

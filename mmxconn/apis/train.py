@@ -4,38 +4,49 @@ import copy
 import gc
 import glob
 import logging
+import secrets
 from pathlib import Path
 
 from mmengine.config import Config
 from mmengine.logging import print_log
 
-from mmxconn.apis.derive import for_inference, model_tasks, single_task_config, used_sources
+from mmxconn.apis.derive import model_tasks, single_task_config
 from mmxconn.apis.fingerprint import fingerprint
 from mmxconn.apis.fitting import fitted_to_data
+from mmxconn.apis.preflight import check_run, naming_mistakes
 from mmxconn.apis.runners import training_runner, without_pretrained
-from mmxconn.datasets import IntervalSwitchSampler, MultiSourceDataset
 from mmxconn.engine.checkpoints import open_checkpoint
 from mmxconn.engine.distributed import join_process_group, on_main_process
-from mmxconn.engine.work_dir import FINAL, exclusive, periodic_checkpoints, set_aside_earlier_run
+from mmxconn.engine.work_dir import FINAL, exclusive, resumable_checkpoints, set_aside_earlier_run
 from mmxconn.errors import InputError
-from mmxconn.models.detectors.joining import load_single_task
-from mmxconn.registry import MODELS, build_in_own_scope
+
+_STEP_KEYS = {"checkpoint", "custom_hooks", "load_from", "param_scheduler", "source_defaults"}
 
 
 def train(cfg: Config) -> Path:
     """Train as `cfg` says, and return the work dir. A stock config is a single step."""
-    cfg = fitted_to_data(cfg) if "sources" in cfg else copy.deepcopy(cfg)
-    work_dir = Path(cfg.work_dir)
     join_process_group(cfg.get("launcher", "none"), cfg.get("env_cfg", {}).get("dist_cfg", {}))
-    resumes = cfg.get("resume") and on_main_process(lambda: periodic_checkpoints(work_dir))
-    has_own_start = resumes or cfg.get("load_from") or cfg.get("resume_from")
-    steps = {} if has_own_start else _single_task_steps(cfg)
-    if "sources" in cfg:
-        on_main_process(lambda: _check_inputs(cfg, steps))
+    work_dir, is_joint = Path(cfg.work_dir), "sources" in cfg
+    resumes = cfg.get("resume") and on_main_process(lambda: resumable_checkpoints(work_dir))
+    start = cfg.get("resume_from") or (not resumes and cfg.get("load_from"))
+    if start and "://" not in start:
+        on_main_process(lambda: bool(open_checkpoint(start)))
+    if is_joint:
+        _check_step_entries(cfg)
+        with naming_mistakes(cfg, "sources"):
+            cfg = fitted_to_data(cfg)
+    cfg = copy.deepcopy(cfg)
+    steps = {} if resumes or start else _single_task_steps(cfg)
+    if is_joint:
+        on_main_process(lambda: check_run(cfg, steps))
     with exclusive(work_dir):
-        if not cfg.get("resume"):
+        # Resuming a named checkpoint leaves the run that came after it, which is kept too.
+        if not cfg.get("resume") or cfg.get("resume_from"):
             _start_afresh(cfg, steps)
-        on_main_process(lambda: _save_config(cfg))
+        if is_joint:
+            _settle_seed(cfg, steps)
+        if not resumes or cfg.get("resume_from"):
+            on_main_process(lambda: _save_config(cfg))
         cfg.single_task_checkpoints = {
             task: str(step if isinstance(step, Path) else _trained(step, task))
             for task, step in steps.items()
@@ -46,8 +57,29 @@ def train(cfg: Config) -> Path:
     return work_dir
 
 
+def _settle_seed(cfg: Config, steps: dict[str, Config | Path]) -> None:
+    """One seed for all ranks and restarts. Each step derives every rank's own from it."""
+
+    def drawn_seed() -> int:
+        path = Path(cfg.work_dir, "seed.txt")
+        if not (cfg.get("resume") and path.exists()):
+            path.write_text(str(secrets.randbits(31)))
+        return int(path.read_text())
+
+    seed = None
+    for each in [cfg, *(step for step in steps.values() if isinstance(step, Config))]:
+        randomness = each.setdefault("randomness", {})
+        randomness.pop("diff_rank_seed", None)
+        if randomness.get("seed") is None:
+            seed = on_main_process(drawn_seed) if seed is None else seed
+            each.randomness["seed"] = seed
+
+
 def _start_afresh(cfg: Config, steps: dict[str, Config | Path]) -> None:
-    moved = on_main_process(lambda: set_aside_earlier_run(Path(cfg.work_dir), _config_name(cfg)))
+    keep = Path(cfg.resume_from) if cfg.get("resume_from") else None
+    moved = on_main_process(
+        lambda: set_aside_earlier_run(Path(cfg.work_dir), _config_name(cfg), keep)
+    )
     # The new run may start from one of those checkpoints.
     if cfg.get("load_from"):
         cfg.load_from = str(moved.get(Path(cfg.load_from).resolve(), cfg.load_from))
@@ -56,32 +88,27 @@ def _start_afresh(cfg: Config, steps: dict[str, Config | Path]) -> None:
             steps[task] = moved.get(step.resolve(), step)
 
 
+def _check_step_entries(cfg: Config) -> None:
+    for task, entry in (cfg.get("single_task") or {}).items():
+        if task not in ("det", "seg") or not isinstance(entry, dict | None):
+            raise InputError(
+                f"{cfg.filename}: single_task has {task}={entry!r}; expected det and seg, each "
+                "like dict(checkpoint='my.pth') or dict(train_cfg=dict(max_iters=1000))"
+            )
+        if unknown := set(entry or ()) - set(cfg) - _STEP_KEYS:
+            raise InputError(
+                f"{cfg.filename}: single_task.{task} has {sorted(unknown)}; it takes `checkpoint`, "
+                "and the config's top-level keys such as `train_cfg`"
+            )
+
+
 def _single_task_steps(cfg: Config) -> dict[str, Config | Path]:
     """For each task that has one: the step's config, or the checkpoint that takes its place."""
-    entries = cfg.get("single_task") or {}
-    if unknown := set(entries) - {"det", "seg"}:
-        raise InputError(f"{cfg.filename}: single_task takes det and seg, got {sorted(unknown)}")
     return {
         task: Path(entry.checkpoint) if entry.get("checkpoint") else single_task_config(cfg, task)
-        for task, entry in entries.items()
+        for task, entry in (cfg.get("single_task") or {}).items()
         if entry is not None and task in model_tasks(cfg)
     }
-
-
-def _check_inputs(cfg: Config, steps: dict[str, Config | Path]) -> None:
-    """Fail now over what a later step would fail over in a few hours."""
-    datasets = {source.name: source.build("train") for source in used_sources(cfg, "train")}
-    if not steps:
-        return
-    IntervalSwitchSampler(
-        dataset=MultiSourceDataset(datasets=datasets),
-        batch_sizes={source.name: source.batch_size for source in used_sources(cfg, "train")},
-        interval=cfg.train_cfg.get("interval"),
-    )
-    model = build_in_own_scope(MODELS, for_inference(cfg).model)
-    for task, step in steps.items():
-        if isinstance(step, Path):
-            load_single_task(model, task, step)
 
 
 def _config_name(cfg: Config) -> str:
@@ -103,6 +130,15 @@ def _trained(cfg: Config, task: str) -> Path:
     if finished := on_main_process(lambda: _finished(work_dir, step)):
         print_log(f"Reusing the {task} step: {finished}", "current")
         return finished
+    others = [
+        path.name for path in work_dir.glob(f"single_task/{task}-*") if path.name != step.name
+    ]
+    if others and not (work_dir / step).exists():
+        message = (
+            f"Not using {', '.join(others)}: the settings, the data, the precision or the number "
+            "of processes differ."
+        )
+        print_log(message, "current", logging.WARNING)
     print_log(f"Training the {task} step in {work_dir / step}", "current")
     cfg.work_dir = str(work_dir / step)
     if not cfg.get("resume"):

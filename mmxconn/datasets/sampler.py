@@ -3,6 +3,7 @@
 import itertools
 import zlib
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 from mmengine.dist import get_dist_info
 from torch.utils.data import Sampler
@@ -14,11 +15,18 @@ from mmxconn.errors import InputError
 from mmxconn.registry import DATA_SAMPLERS
 
 
-def _counts(setting: str, values: int | Mapping[str, int], names: list[str]) -> dict[str, int]:
-    counts = dict(values) if isinstance(values, Mapping) else dict.fromkeys(names, values)
-    if not all(isinstance(counts.get(name), int) and counts[name] > 0 for name in names):
-        raise InputError(f"{setting} is {values}; expected a whole number above 0 for {names}")
-    return {name: counts[name] for name in names}
+def _counts(
+    setting: str, values: int | Mapping[str, int], datasets: Mapping[str, Any]
+) -> dict[str, int]:
+    """For each source: the number under its name, else under its task's, else under `default`."""
+    given = dict(values) if isinstance(values, Mapping) else {"default": values}
+    counts = {}
+    for name, dataset in datasets.items():
+        keys = [key for key in (name, *getattr(dataset, "tasks", ()), "default") if key in given]
+        counts[name] = given[keys[0]] if keys else 0
+        if not isinstance(counts[name], int) or counts[name] < 1:
+            raise InputError(f"{setting} is {values}; expected a whole number above 0 for {name}")
+    return counts
 
 
 @DATA_SAMPLERS.register_module()
@@ -45,8 +53,10 @@ class IntervalSwitchSampler(Sampler):
     ) -> None:
         names = list(dataset.datasets)
         self.rank, self.world_size = get_dist_info()
-        self.batch_sizes = _counts("batch_size", batch_sizes, names)
-        self.intervals = None if interval is None else _counts("interval", interval, names)
+        self.batch_sizes = _counts("batch_size", batch_sizes, dataset.datasets)
+        self.intervals = (
+            None if interval is None else _counts("interval", interval, dataset.datasets)
+        )
         self.dataset = dataset
         self.start = 0
         # Keyed by name, so that a source's frames don't change when another source is added.
@@ -92,7 +102,9 @@ class IntervalSwitchSampler(Sampler):
         draws = []
         for name, batches_before in self.turns(iteration).items():
             size = self.batch_sizes[name]
-            first = (batches_before * self.world_size + self.rank) * size
+            # Ranks take turns at each slot, or one of them might get every frame without a box.
+            slot = (self.rank + batches_before) % self.world_size
+            first = (batches_before * self.world_size + slot) * size
             for position in range(first, first + size):
                 seed = derive_seed(self.seeds[name], 2, position)
                 draws.append(Draw(name, self.orders[name][position], seed))

@@ -38,7 +38,11 @@ class MultiTaskCheckpointHook(Hook):
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
         if runner._resume:
-            self._best_scores = dict(checkpoint["meta"].get("best_scores", {}))
+            self._best_scores = {
+                task: score
+                for task, score in checkpoint["meta"].get("best_scores", {}).items()
+                if Path(runner.work_dir, f"best_{task}.pth").exists()
+            }
             runner.train_loop.owes_validation = checkpoint["meta"].get("owes_validation", False)
 
     def after_train_iter(self, runner: Runner, batch_idx: int, **unused: Any) -> None:

@@ -20,8 +20,8 @@ from mmxconn.engine.distributed import (
     unwrap,
     wrap_distributed,
 )
+from mmxconn.engine.resuming import restore_training
 from mmxconn.engine.work_dir import newest_good_checkpoint
-from mmxconn.errors import InputError
 from mmxconn.models.detectors.joining import load_single_task
 from mmxconn.models.weights import copy_weights
 from mmxconn.version import __version__
@@ -96,6 +96,8 @@ class MultiTaskRunner(Runner):
         self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
         weights = {k.removeprefix("module."): v for k, v in checkpoint["state_dict"].items()}
         model = unwrap(self.model)
+        # Here mmdet renames the keys of one-stage and two-stage detectors for each other.
+        model._load_from_state_dict(weights, "", {}, False, [], [], [])
         if self._train_loop is None or self._resume:
             copy_weights(model.state_dict(), weights, filename)
         else:
@@ -114,23 +116,8 @@ class MultiTaskRunner(Runner):
             self.logger.warning(f"{filename} has nothing that fits {untrained}: they start anew.")
 
     def resume(self, filename: str, *args: Any, **kwargs: Any) -> None:
-        """Unlike the stock method, this never evaluates the config text in a checkpoint."""
         self._resume = True
-        checkpoint = self.load_checkpoint(filename)
-        meta = checkpoint["meta"]
-        if "optimizer" not in checkpoint:
-            raise InputError(f"{filename}: holds weights only; resume needs an iter_N.pth")
-        if self._randomness_cfg.get("seed") is None:
-            self.set_randomness(**{**self._randomness_cfg, "seed": meta["seed"]})
-        elif meta["seed"] != self.seed:
-            raise InputError(f"{filename}: its run has seed {meta['seed']}, not {self.seed}")
-        self.train_loop._epoch, self.train_loop._iter = meta["epoch"], meta["iter"]
-        self.optim_wrapper.load_state_dict(checkpoint["optimizer"])
-        states = checkpoint.get("param_schedulers", [])
-        for scheduler, state in zip(self.param_schedulers or [], states, strict=False):
-            scheduler.load_state_dict(state)
-        self.message_hub.update_info_dict(meta.get("hook_state", {}))
-        self.logger.info(f"Resuming after iteration {self.iter}")
+        restore_training(self, self.load_checkpoint(filename), filename)
 
     @master_only
     def save_checkpoint(
@@ -150,6 +137,7 @@ class MultiTaskRunner(Runner):
             "epoch": self.epoch + by_epoch,
             "iter": self.iter + (not by_epoch),
             "seed": self.seed,
+            "world_size": self.world_size,
             "mmxconn_version": __version__,
             "model": self.cfg.model,
             "dataset_meta": getattr(self.train_dataloader.dataset, "metainfo", {}),

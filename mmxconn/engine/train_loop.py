@@ -76,8 +76,11 @@ class MultiTaskLoop(IterBasedTrainLoop):
                 self.runner.model.train()
                 self.run_iter(next(batches))
                 self._validate_if_owed()
-        self.runner.call_hook("after_train_epoch")
-        self.runner.call_hook("after_train")
+            self.runner.call_hook("after_train_epoch")
+            self.runner.call_hook("after_train")
+            # A signal that came too late for this step must keep the next one from starting.
+            if number := self.stop_request.signal_number():
+                raise SystemExit(128 + number)
         return self.runner.model
 
     def _validate_if_owed(self) -> None:

@@ -19,6 +19,7 @@ from mmxconn.engine.distributed import on_main_process
 from mmxconn.errors import InputError
 
 FINAL = "final.pth"
+_POINTER = "last_checkpoint"
 
 
 def periodic_checkpoints(work_dir: Path) -> list[Path]:
@@ -31,8 +32,16 @@ def periodic_checkpoints(work_dir: Path) -> list[Path]:
     return [path for _, path in sorted(numbered)]
 
 
+def resumable_checkpoints(work_dir: Path) -> list[Path]:
+    """Oldest first. mmengine's own hook may save elsewhere, and then leaves a pointer."""
+    found = periodic_checkpoints(work_dir)
+    if not found and (pointer := work_dir / _POINTER).is_file():
+        return [Path(pointer.read_text(encoding="utf-8").strip())]
+    return found
+
+
 def newest_good_checkpoint(work_dir: Path) -> Path | None:
-    candidates = periodic_checkpoints(work_dir)
+    candidates = resumable_checkpoints(work_dir)
     for path in reversed(candidates):
         try:
             open_checkpoint(path)
@@ -42,10 +51,15 @@ def newest_good_checkpoint(work_dir: Path) -> Path | None:
             return path
     if candidates:
         raise InputError(f"{work_dir}: none of its checkpoints can be read, so none can be resumed")
+    earlier = [path.name for path in work_dir.glob("earlier_*")]
+    hint = f" To go on from {max(earlier)}, name its iter_N.pth after --resume." if earlier else ""
+    print_log(f"{work_dir} has no checkpoint to resume, so this step starts now.{hint}", "current")
     return None
 
 
-def set_aside_earlier_run(work_dir: Path, config_name: str = "") -> dict[Path, Path]:
+def set_aside_earlier_run(
+    work_dir: Path, config_name: str = "", keep: Path | None = None
+) -> dict[Path, Path]:
     """Move an earlier run's checkpoints to where a new run neither replaces nor resumes them.
 
     Returns each one's new path by its old.
@@ -54,7 +68,9 @@ def set_aside_earlier_run(work_dir: Path, config_name: str = "") -> dict[Path, P
         *periodic_checkpoints(work_dir),
         *work_dir.glob("best_*.pth"),
         *work_dir.glob(FINAL),
+        *work_dir.glob(_POINTER),
     ]
+    checkpoints = [path for path in checkpoints if not (keep and path.samefile(keep))]
     if not checkpoints:
         return {}
     folder = Path(tempfile.mkdtemp(prefix=time.strftime("earlier_%Y%m%d_%H%M%S_"), dir=work_dir))

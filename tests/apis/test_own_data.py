@@ -7,6 +7,8 @@ import torch
 from PIL import Image
 
 from mmxconn.apis.check_data import check_data
+from mmxconn.apis.derive import single_task_config
+from mmxconn.apis.fingerprint import fingerprint
 from mmxconn.apis.fitting import fitted_to_data
 from mmxconn.apis.runners import training_runner
 from mmxconn.apis.test import test as run_test
@@ -138,3 +140,17 @@ def test_check_data_lists_every_fault_and_fails(config):
     ):
         assert fault in output
     assert before == {path: path.read_bytes() for path in root.rglob("IMG_*")}
+
+
+def test_another_order_of_classes_is_another_step(config):
+    ids = dict(a=0, b=1, c=2, d=3)
+    steps = [
+        single_task_config(
+            fitted_to_data(
+                shrunk(config, **{"sources.land.dataset.mask_classes": dict(order, _delete_=True)})
+            ),
+            "seg",
+        )
+        for order in (ids, reversed(ids.items()))
+    ]
+    assert fingerprint(steps[0]) != fingerprint(steps[1])

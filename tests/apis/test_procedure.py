@@ -7,10 +7,13 @@ import torch
 from mmxconn.apis.config_files import load_config
 from mmxconn.apis.derive import single_task_config
 from mmxconn.apis.fingerprint import fingerprint
+from mmxconn.apis.runners import training_runner
 from mmxconn.apis.test import test as run_test
 from mmxconn.apis.train import train
 from mmxconn.errors import InputError
 from tests.processes import assert_same_weights, weights
+from tests.shrinking import shrunk_config
+from tests.tiny_model import REPO
 
 NO_UPDATES = {"optim_wrapper.optimizer.lr": 0, "train_cfg.max_iters": 1}
 
@@ -76,6 +79,7 @@ def changed(before, after):
     [
         ({"num_workers": 3, "train_cfg.max_iters": 99, "model.seg_weight": 2}, []),
         ({"model.backbone.connect": [], "model.backbone.shared_blocks": 2}, []),
+        ({"model.test_cfg.rpn.max_per_img": 40}, []),
         ({"single_task.det.train_cfg.max_iters": 7}, ["det"]),
         ({"model.train_cfg.rpn.sampler.num": 64}, ["det"]),
         ({"sources.caltech.dataset.min_height": 99}, ["det"]),
@@ -132,6 +136,17 @@ def test_a_single_task_run_never_opens_the_other_dataset(tiny_config, tmp_path):
         ({"single_task.seg.checkpoint": "absent.pth"}, "absent.pth: no such checkpoint"),
         ({"model.decode_head.num_classes": 19}, "num_classes=19, but the data has 18"),
         ({"model.backbone.connect": ["conv5_1"]}, "cannot connect conv5_1"),
+        ({"single_task.det.max_iters": 5}, r"single_task.det has \['max_iters'\]"),
+        ({"single_task.det": "my.pth"}, "single_task has det='my.pth'"),
+        ({"single_task.det.model.rpn_head.feat_channels": 4}, "single_task.det: the weights don't"),
+        (
+            {"single_task.seg.optim_wrapper.optimizer.type": "Adan"},
+            "optim_wrapper of single_task.seg",
+        ),
+        ({"default_hooks.checkpoint.save_best": "auto"}, "save_best"),
+        ({"train_cfg.val_begin": 2}, "val_begin"),
+        ({"model.backbone.conect": []}, "conect"),
+        ({"sources.caltech.dataset.type": "Caltec"}, "Caltec"),
         ({"train_cfg.interval": 0}, "interval is 0"),
         ({"sources.caltech.batchsize": 2}, "sources.caltech has"),
     ],
@@ -170,3 +185,25 @@ def test_a_run_can_start_from_the_earlier_one_in_its_work_dir(trained, tiny_conf
     train(load_config(tiny_config, options, work_dir))
     assert_same_weights(work_dir / "final.pth", trained / "final.pth")
     assert (work_dir / "mine.pth").exists()
+
+
+def test_a_named_checkpoint_has_to_mean_the_same(trained, tiny_config, tmp_path):
+    checkpoint = torch.load(trained / "final.pth", weights_only=True)
+    checkpoint["meta"]["classes"]["seg"] = checkpoint["meta"]["classes"]["seg"][::-1]
+    checkpoint["meta"]["model"]["rpn_head"]["anchor_generator"]["ratios"] = [1.0]
+    torch.save(checkpoint, tmp_path / "other.pth")
+    for task, message in (("seg", "its classes are"), ("det", "its anchors' ratios")):
+        options = {f"single_task.{task}.checkpoint": str(tmp_path / "other.pth")}
+        with pytest.raises(InputError, match=rf"other\.pth: {message}"):
+            train(load_config(tiny_config, options, tmp_path / "run"))
+
+
+def test_the_manuals_config_gives_each_source_its_own_interval(streets, tmp_path):
+    manual = (REPO / "docs/configs.md").read_text(encoding="utf-8")
+    (tmp_path / "mine.py").write_text(manual.split("```python\n")[1].split("```")[0])
+    for options, expected in (
+        ({}, [100, 50]),
+        ({"train_cfg.interval": dict(_delete_=1, det=2, seg=3)}, [2, 3]),
+    ):
+        cfg = shrunk_config(tmp_path / "mine.py", tmp_path, data_root=str(streets), **options)
+        assert list(training_runner(cfg).train_loop.sampler.intervals.values()) == expected

@@ -61,17 +61,15 @@ def test_ranks_share_the_source_split_the_frames_and_can_seek(seed):
     interval = {name: int(random.integers(1, 6)) for name in "ab"}
     options = dict(batch_sizes=batch_size, interval=interval, seed=seed)
     ranks = [first(sampler(sizes, rank, world_size, **options), 200) for rank in range(world_size)]
-    seen = {name: [] for name in sizes}
+    seen = {name: np.zeros(size) for name, size in sizes.items()}
     for batches in zip(*ranks, strict=True):
         draws = [draw for batch in batches for draw in batch]
         assert len({draw.source for draw in draws}) == 1
         assert (
             len({draw.frame for draw in draws}) == len({draw.seed for draw in draws}) == len(draws)
         )
-        seen[draws[0].source] += [draw.frame for draw in draws]
-    for name, size in sizes.items():
-        epochs = [seen[name][start : start + size] for start in range(0, 3 * size, size)]
-        assert all(sorted(epoch) == list(range(size)) for epoch in epochs)
+        seen[draws[0].source][[draw.frame for draw in draws]] += 1
+        assert np.ptp(seen[draws[0].source]) <= 1  # no frame comes again before all have come
 
     resumed = sampler(sizes, 0, world_size, **options)
     resumed.seek(137)
@@ -96,3 +94,9 @@ def test_positive_share_is_exact_and_ignore_regions_dont_count():
 def test_bad_settings_are_refused(options):
     with pytest.raises(InputError, match="expected a whole number above 0"):
         sampler(dict(a=3, b=3), **options)
+
+
+def test_every_rank_gets_its_share_of_positives():
+    for rank in range(2):
+        batches = first(sampler(dict(a=50), rank, 2, positive_shares=dict(a=0.5)), 20)
+        assert sum(batch[0].frame % 5 == 0 for batch in batches) == 10

@@ -64,6 +64,10 @@ class FaultHook(Hook):
     def before_val_iter(self, runner, batch_idx, data_batch):
         self._inject(runner, "val")
 
+    def after_val_epoch(self, runner, metrics):
+        if runner.iter == runner.max_iters:
+            self._inject(runner, "end")
+
     def after_train_iter(self, runner, batch_idx, data_batch, outputs):
         if os.environ.get("NOTES"):
             weights = torch.cat([weight.flatten() for weight in runner.model.parameters()])

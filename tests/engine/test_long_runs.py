@@ -54,6 +54,7 @@ def test_a_run_killed_in_every_step_resumes_bit_for_bit(train, work_dir, undistu
 def test_signals_save_a_checkpoint_at_the_next_step(train, work_dir, undisturbed):
     for fault, code, saved in (
         ("sigterm:det:1", 143, "single_task/det-*/iter_1.pth"),
+        ("sigterm:det:end", 143, "single_task/det-*/final.pth"),
         ("ctrl_c:joint:3", 130, "iter_3.pth"),
         ("sigterm:joint:val", 143, "iter_5.pth"),
     ):
@@ -66,6 +67,7 @@ def test_signals_save_a_checkpoint_at_the_next_step(train, work_dir, undisturbed
 def test_resuming_late_decodes_no_skipped_image(train, work_dir, undisturbed, tmp_path):
     checkpoint = torch.load(undisturbed / "iter_8.pth", weights_only=True)
     checkpoint["meta"]["iter"] = 80000
+    checkpoint["meta"]["settings"]["train_cfg.max_iters"] = "80002"
     work_dir.mkdir(parents=True)
     torch.save(checkpoint, work_dir / "iter_80000.pth")
     train("train_cfg.max_iters=80002", resume=True, NOTES=tmp_path).wait()
@@ -92,6 +94,47 @@ def test_starting_again_keeps_the_earlier_runs_checkpoints(train, work_dir, undi
     for path in undisturbed.glob("*.pth"):
         assert (earlier / path.name).read_bytes() == path.read_bytes()
     assert "Resuming after iteration 2" in train("train_cfg.max_iters=3", resume=True).wait()
+
+
+def test_resume_refuses_another_runs_checkpoint(train, work_dir, undisturbed):
+    shutil.copytree(undisturbed, work_dir)
+    output = train("single_task.det.train_cfg.max_iters=99", resume=True).wait(1)
+    assert "single_task.det.train_cfg.max_iters was 6 and is 99" in output
+    assert "no such checkpoint" in train("load_from=absent.pth").wait(1)
+    assert_same_outcome(work_dir, undisturbed)
+
+
+def test_a_run_that_is_made_longer_follows_the_longer_schedule(tiny_config, work_dir, tmp_path):
+    (config := tmp_path / "stepped.py").write_text(
+        f"_base_ = {str(tiny_config)!r}\nsingle_task = None\n"
+        "param_scheduler = [dict(type='MultiStepLR', by_epoch=False, milestones=[2, 7])]\n"
+    )
+    Tool("train", config, "--work-dir", tmp_path / "whole").wait()
+    for length in (5, 10):
+        Tool("train", config, "--work-dir", work_dir, "--resume", "--max-iters", length).wait()
+    assert_same_weights(work_dir / "final.pth", tmp_path / "whole" / "final.pth")
+
+
+def test_a_named_checkpoint_rewinds_and_keeps_the_later_ones(faulty_config, work_dir, undisturbed):
+    shutil.copytree(undisturbed, work_dir)
+    arguments = [
+        "--resume",
+        work_dir / "iter_8.pth",
+        "--cfg-options",
+        "optim_wrapper.optimizer.lr=0",
+    ]
+    Tool("train", faulty_config, "--work-dir", work_dir, *arguments).wait()
+    assert_same_weights(work_dir / "final.pth", undisturbed / "iter_8.pth")
+    assert_same_outcome(*work_dir.glob("earlier_*"), undisturbed)
+
+
+def test_a_drawn_seed_resumes_exactly(train, work_dir, tmp_path):
+    train("randomness.seed=None", FAULT="kill:det:4").wait(-signal.SIGKILL)
+    assert "Resuming after iteration 2" in train("randomness.seed=None", resume=True).wait()
+    train(
+        f"randomness.seed={(work_dir / 'seed.txt').read_text()}", work_dir=tmp_path / "a/b"
+    ).wait()
+    assert_same_outcome(work_dir, tmp_path / "a/b")
 
 
 def test_runs_at_the_same_time_dont_corrupt_their_steps(train, work_dir, undisturbed):

@@ -1,5 +1,7 @@
 # The joined step. The single-task steps inherit it, with the changes in `single_task`.
-train_cfg = dict(type="MultiTaskLoop", max_iters=80000, interval=100, val_interval=4000)
+train_cfg = dict(
+    type="MultiTaskLoop", max_iters=80000, interval=dict(default=100), val_interval=4000
+)
 optim_wrapper = dict(
     type="OptimWrapper",
     optimizer=dict(type="SGD", lr=1e-3, momentum=0.9, weight_decay=5e-4),

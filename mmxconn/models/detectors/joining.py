@@ -10,13 +10,16 @@ from mmxconn.models.weights import copy_weights
 
 
 def load_single_task(model: MultiTaskDetector, task: str, path: str | Path) -> None:
+    copy_single_task(model, task, read_checkpoint(path)["state_dict"], path)
+
+
+def copy_single_task(model: MultiTaskDetector, task: str, weights: dict, path: str | Path) -> None:
     """Fill one task's stream and heads.
 
-    The file is a checkpoint of a plain `mmdet.RPN`, `mmdet.FasterRCNN` or `mmseg.EncoderDecoder`,
-    or of a `MultiTaskDetector`.
+    The weights, from `path`, are of a plain `mmdet.RPN`, `mmdet.FasterRCNN` or
+    `mmseg.EncoderDecoder`, or of a `MultiTaskDetector`.
     """
     stream = f"backbone.streams.{task}."
-    weights = read_checkpoint(path)["state_dict"]
     if not any(key.startswith("backbone.streams.") for key in weights):
         # mmdet's RPN, like its other single-stage detectors, calls its head `bbox_head`.
         renamed = {"backbone": stream, "bbox_head": "rpn_head."}

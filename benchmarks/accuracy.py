@@ -1,0 +1,71 @@
+"""Scores both tasks at one scale on a config's test sets: fp32, the default precision and int8."""
+
+import argparse
+import logging
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import torch
+from mmengine.logging import MMLogger
+from tabulate import tabulate
+
+from mmxconn.apis import MultiTaskInferencer
+from mmxconn.apis.config_files import load_config
+from mmxconn.apis.derive import used_sources
+from mmxconn.apis.export import export
+from mmxconn.apis.sources import Source
+from mmxconn.registry import METRICS, build_in_own_scope
+
+_SHOWN = ("miss_rate", "AP50", "mIoU", "person_IoU")
+_CALIBRATION_IMAGES_A_SOURCE = 16
+
+
+def score(inferencer: MultiTaskInferencer, source: Source) -> dict[str, float]:
+    dataset, metrics = source.build("test"), []
+    for task, cfgs in source.metrics_by_task(source.tasks).items():
+        for cfg in cfgs:
+            metrics.append(build_in_own_scope(METRICS, cfg, prefix=source.name))
+            metrics[-1].dataset_meta = dataset.task_metainfo(task)
+    for index in range(len(dataset)):
+        found = inferencer.predict(dataset.load_frame(index)["img"], source.tasks)
+        sample: dict[str, Any] = dataset[index]["data_samples"].to_dict()
+        sample["pred_instances"] = dict(
+            bboxes=found.boxes, scores=found.scores, labels=found.labels
+        )
+        if found.label_map is not None:
+            sample["pred_sem_seg"] = dict(data=torch.tensor(found.label_map[None]).long())
+        for metric in metrics:
+            metric.process(None, [sample])
+    scores = {key: value for m in metrics for key, value in m.evaluate(len(dataset)).items()}
+    return {key: value for key, value in scores.items() if key.partition("/")[2] in _SHOWN}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("config")
+    parser.add_argument("checkpoint", type=Path)
+    args = parser.parse_args()
+    MMLogger.get_current_instance().setLevel(logging.WARNING)
+    cfg = load_config(args.config)
+    photos = []
+    for source in used_sources(cfg, "train"):
+        paths = [Path(frame["img_path"]) for frame in source.build("train").frames()]
+        photos += paths[:: -(-len(paths) // _CALIBRATION_IMAGES_A_SOURCE)]
+    rows = []
+    with tempfile.TemporaryDirectory() as folder:
+        print(export(args.checkpoint, int8 := Path(folder, "int8.onnx"), int8_images=photos))
+        for name, path, precision in (
+            ("exported int8", int8, "auto"),
+            ("default", args.checkpoint, "auto"),
+            ("fp32", args.checkpoint, "fp32"),
+        ):
+            inferencer = MultiTaskInferencer(path, precision=precision)
+            rows.append({f"At scale {inferencer.info.scale}": name})
+            for source in used_sources(cfg, "test"):
+                rows[-1] |= score(inferencer, source)  # type: ignore[arg-type]
+    print(tabulate(rows[::-1], "keys", "github", ".2f"))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,93 @@
+"""Fails now over what a later step would fail over in a few hours."""
+
+import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import Config
+from mmengine.optim import build_optim_wrapper
+from mmengine.registry import DefaultScope
+
+from mmxconn.apis.derive import for_inference, used_sources
+from mmxconn.datasets import IntervalSwitchSampler, MultiSourceDataset
+from mmxconn.engine.checkpoints import open_checkpoint
+from mmxconn.errors import InputError
+from mmxconn.models.detectors.joining import copy_single_task
+from mmxconn.registry import HOOKS, LOOPS, METRICS, MODELS, build_in_own_scope
+
+
+@contextmanager
+def naming_mistakes(cfg: Config, part: str) -> Iterator[None]:
+    """Upstream's builders report a misspelt key or type with whatever Python raised."""
+    try:
+        with DefaultScope.overwrite_default_scope("mmxconn"):
+            yield
+    except InputError:
+        raise
+    except (TypeError, KeyError, ValueError, AssertionError, AttributeError) as error:
+        raise InputError(f"{cfg.filename}: in {part}: {type(error).__name__}: {error}") from error
+
+
+def check_run(cfg: Config, steps: dict[str, Config | Path]) -> None:
+    """`steps` has each single-task step's config, or the checkpoint that takes its place."""
+    _check_data(cfg)
+    joined = _check_step(cfg, "the config")
+    for task, step in steps.items():
+        if isinstance(step, Path):
+            checkpoint = open_checkpoint(step)
+            _check_meaning(checkpoint["meta"], for_inference(cfg), task, step)
+            copy_single_task(joined, task, checkpoint["state_dict"], step)
+        else:
+            name = f"single_task.{task}"
+            copy_single_task(joined, task, _check_step(step, name).state_dict(), name)
+
+
+def _check_data(cfg: Config) -> None:
+    sources = used_sources(cfg, "train")
+    datasets = {}
+    for source in sources:
+        with naming_mistakes(cfg, f"sources.{source.name}"):
+            datasets[source.name] = source.build("train")
+            for metrics in source.metrics_by_task(source.tasks).values():
+                for metric in metrics:
+                    build_in_own_scope(METRICS, metric, prefix=source.name)
+    interval = cfg.train_cfg.get("interval", 1)
+    known = {"default", "det", "seg", *cfg.sources}
+    if isinstance(interval, dict) and not known.issuperset(interval):
+        raise InputError(f"train_cfg.interval has {list(interval)}; it takes {sorted(known)}")
+    if datasets:
+        IntervalSwitchSampler(
+            dataset=MultiSourceDataset(datasets=datasets),
+            batch_sizes={source.name: source.batch_size for source in sources},
+            interval=interval,
+        )
+
+
+def _check_step(cfg: Config, name: str) -> Any:
+    """Return the step's model, untrained."""
+    with naming_mistakes(cfg, f"the model of {name}"):
+        model = build_in_own_scope(MODELS, for_inference(cfg).model)
+    with naming_mistakes(cfg, f"the optim_wrapper of {name}"):
+        build_optim_wrapper(model, {**cfg.optim_wrapper.to_dict(), "paramwise_cfg": None})
+    with naming_mistakes(cfg, f"the train_cfg of {name}"):
+        loop = dict(cfg.train_cfg)
+        inspect.signature(LOOPS.get(loop.pop("type"))).bind(None, None, **loop)
+    with naming_mistakes(cfg, f"the checkpoint hook of {name}"):
+        HOOKS.build(cfg.default_hooks.checkpoint)
+    return model
+
+
+def _check_meaning(meta: dict, cfg: Config, task: str, path: Path) -> None:
+    """Weights of the right shape can still stand for other classes or anchors."""
+    own = list(cfg.checkpoint_meta.classes.get(task, ()))
+    stored = meta.get("classes", {}).get(task) or meta.get("dataset_meta", {}).get("classes", ())
+    is_classless = task == "det" and not cfg.model.get("roi_head")
+    if not is_classless and any(n in own and own.index(n) != i for i, n in enumerate(stored)):
+        raise InputError(f"{path}: its classes are {list(stored)}, but the data's are {own}")
+    anchors = (meta.get("model", {}).get("rpn_head") or {}).get("anchor_generator")
+    for key in ("strides", "ratios", "scales") if task == "det" and anchors else ():
+        expected = cfg.model.rpn_head.anchor_generator.get(key, ())
+        if list(anchors.get(key, ())) != list(expected):
+            raise InputError(f"{path}: its anchors' {key} are {anchors.get(key)}, not {expected}")

@@ -1,0 +1,61 @@
+"""Restores a training loop, its optimiser and its schedule from a checkpoint."""
+
+import warnings
+from typing import Any
+
+from mmxconn.errors import InputError
+
+_LENGTH = "train_cfg.max_iters"
+
+
+def restore_training(runner: Any, checkpoint: dict, filename: str) -> None:
+    """Unlike mmengine's own, this never evaluates the config text in a checkpoint."""
+    meta = checkpoint["meta"]
+    if "optimizer" not in checkpoint:
+        raise InputError(f"{filename}: holds weights only; resume needs an iter_N.pth")
+    changes = _changed_settings(runner, meta, filename)
+    if meta.get("world_size", runner.world_size) != runner.world_size:
+        runner.logger.warning(
+            f"{filename} is from {meta['world_size']} processes, not {runner.world_size}: the "
+            "batch size and the order of the data change from here on."
+        )
+    if runner._randomness_cfg.get("seed") is None:
+        runner.set_randomness(**{**runner._randomness_cfg, "seed": meta["seed"]})
+    runner.train_loop._epoch, runner.train_loop._iter = meta["epoch"], meta["iter"]
+    if changes:
+        _replay_schedule(runner, checkpoint["optimizer"])
+    else:
+        runner.optim_wrapper.load_state_dict(checkpoint["optimizer"])
+        states = checkpoint.get("param_schedulers", [])
+        for scheduler, state in zip(runner.param_schedulers or [], states, strict=False):
+            scheduler.load_state_dict(state)
+    runner.message_hub.update_info_dict(meta.get("hook_state", {}))
+    runner.logger.info(f"Resuming after iteration {runner.iter}")
+
+
+def _changed_settings(runner: Any, meta: dict, filename: str) -> list[str]:
+    old, new = meta.get("settings"), runner.cfg.get("checkpoint_meta", {}).get("settings")
+    if old is None or new is None:  # a stock config
+        return []
+    keys = [key for key in {**old, **new} if old.get(key) != new.get(key)]
+    changes = [f"{key} was {old.get(key)} and is {new.get(key)}" for key in keys]
+    if set(keys) - {_LENGTH} and not runner.cfg.get("resume_from"):
+        raise InputError(
+            f"{filename} is from a run with other settings: {'; '.join(changes[:8])}. Start "
+            "without --resume, or name this checkpoint after --resume to go on with the new ones."
+        )
+    if changes:
+        runner.logger.warning(f"Going on with new settings: {'; '.join(changes)}")
+    return changes
+
+
+def _replay_schedule(runner: Any, optimizer_state: dict) -> None:
+    """The stored rates belong to the old schedule. Take only the moments, and step the new one."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # of a scheduler that steps before its optimiser
+        for _ in range(runner.iter):
+            for scheduler in runner.param_schedulers or []:
+                scheduler.step()
+    fresh = runner.optim_wrapper.state_dict()
+    rates = {key: fresh[key] for key in ("param_groups", "base_param_settings") if key in fresh}
+    runner.optim_wrapper.load_state_dict({**optimizer_state, **rates})

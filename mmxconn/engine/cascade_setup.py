@@ -104,8 +104,9 @@ def _hold_out(cfg: Config, share: float) -> list[dict]:
             type="mmxconn.calibration_split", dataset=dataset, share=share, held_out=held_out
         )
 
-    pipeline = evaluated[0].get("pipeline", [])
-    parts = [part({**each, "pipeline": pipeline}, True) for each in _datasets_of(cfg, "train")]
+    # A training filter would hide the small objects, which a test has and which score lowest.
+    as_in_test = dict(pipeline=evaluated[0].get("pipeline", []), filter_cfg=None)
+    parts = [part({**each, **as_in_test}, True) for each in _datasets_of(cfg, "train")]
     # Below the wrappers, so that a mosaic can't draw held-out images either.
     cfg.train_dataloader.dataset = _with_leaves(cfg.train_dataloader.dataset, part)
     return copy.deepcopy(parts)

@@ -35,6 +35,9 @@ def single_task_config(cfg: Config, task: str) -> Config:
     unused = [*TASK_PARTS[other], "seg_weight"]
     for key in unused + (["train_cfg", "test_cfg"] if other == "det" else []):
         single.model.pop(key, None)
+    rates = (single.optim_wrapper.get("paramwise_cfg") or {}).get("custom_keys", {})
+    for part in TASK_PARTS[other]:
+        rates.pop(part, None)
     single.model.backbone[other] = None
     for key in _WIRING:
         single.model.backbone.pop(key, None)

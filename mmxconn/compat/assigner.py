@@ -8,6 +8,7 @@ from typing import Any
 from mmdet.models.task_modules import AssignResult, MaxIoUAssigner
 from mmengine.structures import InstanceData
 
+from mmxconn.errors import InputError
 from mmxconn.registry import TASK_UTILS
 
 _BACKGROUND, _NOT_SAMPLED = 0, -1
@@ -21,6 +22,8 @@ class IgnoreAwareAssigner(MaxIoUAssigner):
     """
 
     def __init__(self, *, ignore_iof_thr: float = 0.5, **kwargs: Any) -> None:
+        if not 0 < ignore_iof_thr <= 1:
+            raise InputError(f"ignore_iof_thr is {ignore_iof_thr}; expected above 0 and at most 1")
         kwargs.setdefault("iou_calculator", dict(type="mmdet.BboxOverlaps2D"))
         super().__init__(ignore_iof_thr=ignore_iof_thr, **kwargs)
 

@@ -12,6 +12,7 @@ from mmengine.structures import InstanceData
 from mmxconn.compat import mmcv_ops
 from mmxconn.compat.assigner import IgnoreAwareAssigner
 from mmxconn.compat.pixel_loss import PixelCrossEntropyLoss
+from mmxconn.errors import InputError
 from tests.tiny_model import boxes
 
 COMPILED = not sys.modules["mmcv._ext"].__file__.endswith(".py")
@@ -77,6 +78,8 @@ def test_ignore_regions_drop_negatives_and_keep_positives():
     assert assigner.assign(priors, boxes([0, 0, 9, 9]), crowd).gt_inds.tolist() == [1, -1, 0]
     assert assigner.assign(priors, boxes(), crowd).gt_inds.tolist() == [-1, -1, 0]
     assert assigner.assign(priors, boxes(), boxes()).gt_inds.tolist() == [0, 0, 0]
+    with pytest.raises(InputError, match="ignore_iof_thr is -1"):
+        IgnoreAwareAssigner(pos_iou_thr=0.5, neg_iou_thr=0.5, ignore_iof_thr=-1)
 
 
 @pytest.mark.parametrize("weights", [None, [0.5, 1.0, 4.0]])

@@ -18,6 +18,7 @@ from mmxconn.apis.sources import Source
 from mmxconn.registry import METRICS, build_in_own_scope
 
 _SHOWN = ("miss_rate", "AP50", "mIoU", "person_IoU")
+_PATHS = ("fp32", "default", "int8")
 _CALIBRATION_IMAGES_A_SOURCE = 16
 
 
@@ -45,6 +46,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("config")
     parser.add_argument("checkpoint", type=Path)
+    parser.add_argument("--only", nargs="+", choices=_PATHS, default=_PATHS)
     args = parser.parse_args()
     MMLogger.get_current_instance().setLevel(logging.WARNING)
     cfg = load_config(args.config)
@@ -54,17 +56,15 @@ def main() -> None:
         photos += paths[:: -(-len(paths) // _CALIBRATION_IMAGES_A_SOURCE)]
     rows = []
     with tempfile.TemporaryDirectory() as folder:
-        print(export(args.checkpoint, int8 := Path(folder, "int8.onnx"), int8_images=photos))
-        for name, path, precision in (
-            ("exported int8", int8, "auto"),
-            ("default", args.checkpoint, "auto"),
-            ("fp32", args.checkpoint, "fp32"),
-        ):
-            inferencer = MultiTaskInferencer(path, precision=precision)
+        for name in args.only:
+            path = Path(folder, "int8.onnx") if name == "int8" else args.checkpoint
+            if name == "int8":
+                print(export(args.checkpoint, path, int8_images=photos))
+            inferencer = MultiTaskInferencer(path, precision="fp32" if name == "fp32" else "auto")
             rows.append({f"At scale {inferencer.info.scale}": name})
             for source in used_sources(cfg, "test"):
                 rows[-1] |= score(inferencer, source)  # type: ignore[arg-type]
-    print(tabulate(rows[::-1], "keys", "github", ".2f"))
+    print(tabulate(rows, "keys", "github", ".2f"))
 
 
 if __name__ == "__main__":

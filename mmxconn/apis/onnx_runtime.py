@@ -33,8 +33,6 @@ class OnnxRuntime:
         onnxruntime = import_extra("onnxruntime")
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = int(os.environ.get("OMP_NUM_THREADS", 0))
-        # Without this, int8 products overflow on x86 CPUs that lack VNNI.
-        options.add_session_config_entry("session.x64quantprecision", "1")
         provider = "CUDA" if str(device).startswith("cuda") else "CPU"
         try:
             self._session = onnxruntime.InferenceSession(

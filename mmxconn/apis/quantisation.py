@@ -1,7 +1,9 @@
 """Static int8 quantisation of an exported file, with ONNX Runtime's own tools."""
 
+import logging
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -20,15 +22,32 @@ def quantise(source: Path, target: Path, images: Iterable[np.ndarray]) -> None:
         def get_next(self) -> dict | None:
             return next(feeds, None)
 
-    nodes = onnx.load(source).graph.node
-    quantization.quantize_static(
-        source,
-        target,
-        Reader(),
-        quant_format=quantization.QuantFormat.QDQ,
-        op_types_to_quantize=["Conv", "Relu", "Add", "MaxPool"],
-        nodes_to_quantize=[n.name for n in nodes if any(part in n.name for part in _QUANTISED)],
-        per_channel=True,
-        activation_type=quantization.QuantType.QUInt8,
-        weight_type=quantization.QuantType.QInt8,
-    )
+    model = onnx.load(source)
+    _separate_twin_weights(model.graph)
+    nodes = model.graph.node
+    logging.disable(logging.WARNING)  # it advises a pre-processing that this graph doesn't need
+    try:
+        quantization.quantize_static(
+            model,
+            target,
+            Reader(),
+            quant_format=quantization.QuantFormat.QDQ,
+            op_types_to_quantize=["Conv", "Relu", "Add", "MaxPool"],
+            nodes_to_quantize=[n.name for n in nodes if any(part in n.name for part in _QUANTISED)],
+            per_channel=True,
+            reduce_range=True,  # full 8-bit weights overflow on x86 CPUs that lack VNNI
+            activation_type=quantization.QuantType.QUInt8,
+            weight_type=quantization.QuantType.QInt8,
+        )
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+def _separate_twin_weights(graph: Any) -> None:
+    """The exporter stores equal weights once, as frozen layers have. A twin would stay fp32."""
+    weights = {weight.name: weight for weight in graph.initializer}
+    for node in [n for n in graph.node if n.op_type == "Identity" and n.input[0] in weights]:
+        twin = graph.initializer.add()
+        twin.CopyFrom(weights[node.input[0]])
+        twin.name = node.output[0]
+        graph.node.remove(node)

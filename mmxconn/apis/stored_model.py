@@ -58,6 +58,8 @@ def load_model(path: Path, *, precision: str, trust: bool) -> tuple[MultiTaskDet
     settings["precision"] = precision
     if "precision" in (settings.get("roi_head") or {}):
         settings["roi_head"]["precision"] = precision
+    if settings.get("decode_head"):  # mmseg's default loss warns of its own settings
+        settings["decode_head"]["loss_decode"] = dict(type="mmxconn.PixelCrossEntropyLoss")
     model = MultiTaskDetector(**ConfigDict(settings))
     copy_weights(model.state_dict(), checkpoint["state_dict"], path)
     tasks = [task for task in model.tasks if task in meta["classes"]]

@@ -139,3 +139,23 @@ def test_pretrained_weights_that_match_in_part_are_an_error(tmp_path):
         backbone(pretrained=str(tmp_path / "vgg.pth"))
     with pytest.raises(InputError, match="no such checkpoint"):
         backbone(pretrained="weights/absent.pth")
+
+
+@pytest.mark.parametrize("height", [128, 131, 198])
+@pytest.mark.parametrize(
+    ("options", "tasks"),
+    [
+        ({}, None),
+        ({}, ["seg"]),
+        (dict(connect=["conv1_2"]), ["det"]),
+        (dict(connect=[], shared_blocks=7), None),
+    ],
+)
+def test_bands_give_the_whole_images_maps(monkeypatch, height, options, tasks):
+    monkeypatch.setattr("mmxconn.models.backbones.bands._BAND_PIXELS", 1000)
+    net, image, bands = backbone(**options), torch.randn(2, 3, height, 21), []
+    whole = net(image, tasks)
+    net.streams["det"].features[0].register_forward_hook(lambda *args: bands.append(1))
+    with torch.no_grad():
+        torch.testing.assert_close(net(image, tasks), whole)
+    assert len(bands) == -(-height // 64)

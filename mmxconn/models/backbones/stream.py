@@ -17,6 +17,7 @@ class Block:
     layers: tuple[str, ...]  # names of the stream's submodules
     channels: int
     stride: int  # of the output, in image pixels
+    reach: int  # by how many image pixels it widens the receptive field, on each side
 
 
 class Stream(BaseModule):

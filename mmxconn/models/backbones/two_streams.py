@@ -7,7 +7,8 @@ from mmengine.model import BaseModule, ModuleDict
 from torch import Tensor, nn
 
 from mmxconn.errors import InputError
-from mmxconn.models.backbones.stream import Stream
+from mmxconn.models.backbones.bands import needs_bands, run_in_bands
+from mmxconn.models.backbones.stream import Block, Stream
 from mmxconn.registry import MODELS, build_in_own_scope
 
 TASKS = ("det", "seg")
@@ -96,27 +97,52 @@ class TwoStreams(BaseModule):
         depths = self._depths(tasks)
         maps = dict.fromkeys(self._streams, images)
         outputs = defaultdict(list)
-        for index in range(max(depths.values())):
-            if index < self.shared_blocks:
-                owner = self._streams[self.shared_from]
-                maps = dict.fromkeys(maps, owner.run_block(index, maps[self.shared_from]))
-            else:
-                # Both connections read these maps, from before either update.
-                own = {
-                    task: stream.run_block(index, maps.pop(task))
-                    for task, stream in self._streams.items()
-                    if index < depths[task]
-                }
-                maps = {
-                    task: self._receive(task, index, own)
-                    for task in own
-                    if task in tasks or index + 1 < depths[task]
-                }
-                del own
+        first = 0
+        if needs_bands(images) and (early := self._early_blocks(depths)):
+            first = len(early)
+
+            def run_early(band: Tensor) -> dict[str, Tensor]:
+                band_maps = dict.fromkeys(self._streams, band)
+                for index in range(len(early)):
+                    band_maps = self._run_block(index, band_maps, tasks, depths)
+                return band_maps
+
+            maps = run_in_bands(run_early, images, early)
+        for index in range(first, max(depths.values())):
+            maps = self._run_block(index, maps, tasks, depths)
             for task in tasks:
                 if index in self._streams[task].out_indices:
                     outputs[task].append(maps[task])
         return {task: tuple(outputs[task]) for task in tasks}
+
+    def _early_blocks(self, depths: dict[str, int]) -> list[Block]:
+        """The first blocks, whose maps are the largest, as far as the streams' geometry agrees."""
+        streams = [stream for task, stream in self._streams.items() if depths[task]]
+        early = []
+        for blocks in zip(*(s.blocks[: s.out_indices[0]] for s in streams), strict=False):
+            if len({(block.stride, block.reach) for block in blocks}) > 1 or blocks[0].stride > 2:
+                break
+            early.append(blocks[0])
+        return early
+
+    def _run_block(
+        self, index: int, maps: dict[str, Tensor], tasks: Collection[str], depths: dict[str, int]
+    ) -> dict[str, Tensor]:
+        """Empties `maps`, so that each is freed as soon as it has been read."""
+        if index < self.shared_blocks:
+            owner = self._streams[self.shared_from]
+            return dict.fromkeys(maps, owner.run_block(index, maps[self.shared_from]))
+        # Both connections read these maps, from before either update.
+        own = {
+            task: stream.run_block(index, maps.pop(task))
+            for task, stream in self._streams.items()
+            if index < depths[task]
+        }
+        return {
+            task: self._receive(task, index, own)
+            for task in own
+            if task in tasks or index + 1 < depths[task]
+        }
 
     def _receive(self, task: str, index: int, own: dict[str, Tensor]) -> Tensor:
         key = self._connected.get((task, index))

@@ -16,7 +16,7 @@ from mmxconn.datasets.formats.images import read_image
 
 _SIZES = ((2808, 1872), (5616, 3744))
 _MOSAIC = (4, 5)  # rows and columns of CamVid frames
-_NEAR_A_SEAM = 32
+_NEAR_A_SEAM, _SHIFTS = 32, 6
 
 
 def cost(checkpoint: Path, photo: Path, size: tuple[int, int], precision: str) -> list:
@@ -29,9 +29,8 @@ def cost(checkpoint: Path, photo: Path, size: tuple[int, int], precision: str) -
     return ["{}x{}".format(*size), seconds, seconds / megapixels, peak]
 
 
-def seam_errors(checkpoint: Path, camvid: Path) -> list[list]:
-    """On a mosaic of test frames. The same pixels without tiles show what the content costs."""
-    from mmxconn.apis.torch_runtime import TorchRuntime
+def seam_errors(checkpoint: Path, camvid: Path) -> list[float]:
+    """On a mosaic of test frames, shifted so that the seams cross every part of a frame alike."""
     from mmxconn.datasets import CamVidDataset
     from mmxconn.models.detectors.tiling import Tiling
 
@@ -46,12 +45,15 @@ def seam_errors(checkpoint: Path, camvid: Path) -> list[list]:
     for view in (near, near.T):
         for span in Tiling().spans(len(view))[1:]:
             view[span.own_start - _NEAR_A_SEAM : span.own_start + _NEAR_A_SEAM] = True
-    runtime = TorchRuntime(checkpoint, scale=1, device=None, precision="auto", trust=False)
-    rows = []
-    for name, runtime.model.tiling in (("tiled", Tiling()), ("whole", Tiling(max_pixels=2**30))):
-        wrong = runtime(image, ["seg"]).label_map != truth
-        rows.append([name, *(100 * wrong[part & (truth != 255)].mean() for part in (near, ~near))])
-    return rows
+    inferencer, wrong, counted = MultiTaskInferencer(checkpoint, scale=1), np.zeros(2), np.zeros(2)
+    for step in range(_SHIFTS):
+        shift = np.array(truth.shape) // _MOSAIC * step // _SHIFTS
+        pixels, labels = (np.roll(each, shift, axis=(0, 1)) for each in (image, truth))
+        differs = inferencer.predict(pixels, "seg").label_map != labels
+        parts = [part & (labels != 255) for part in (near, ~near)]
+        wrong += [differs[part].sum() for part in parts]
+        counted += [part.sum() for part in parts]
+    return (100 * wrong / counted).tolist()
 
 
 def main() -> None:
@@ -72,7 +74,11 @@ def main() -> None:
         )
     if args.camvid:
         header = ["Wrong labels, %", f"Within {_NEAR_A_SEAM} px of a seam", "Elsewhere"]
-        print(tabulate(seam_errors(args.checkpoint, args.camvid), header, "github", ".2f"))
+        print(
+            tabulate(
+                [["tiled", *seam_errors(args.checkpoint, args.camvid)]], header, "github", ".2f"
+            )
+        )
 
 
 if __name__ == "__main__":

@@ -31,10 +31,12 @@ optim_wrapper = dict(optimizer=dict(lr=2e-4))
 train_cfg = dict(max_iters=300, interval=dict(default=10), val_interval=150)
 single_task = dict(
     det=dict(
-        train_cfg=dict(max_iters=1000, val_interval=500), optim_wrapper=dict(optimizer=dict(lr=1e-3))
+        train_cfg=dict(max_iters=1000, val_interval=500),
+        optim_wrapper=dict(optimizer=dict(lr=1e-3)),
     ),
     seg=dict(
-        train_cfg=dict(max_iters=1200, val_interval=600), optim_wrapper=dict(optimizer=dict(lr=1e-3))
+        train_cfg=dict(max_iters=1200, val_interval=600),
+        optim_wrapper=dict(optimizer=dict(lr=1e-3)),
     ),
 )
 default_hooks = dict(logger=dict(interval=200))

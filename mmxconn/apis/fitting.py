@@ -21,7 +21,8 @@ _LONGEST_SHORT_SIDE = 1024
 _SMALL_BOX_SIDE = 32  # below two cells of stride 16
 
 
-def fitted_to_data(cfg: Config, **dataset_options: bool) -> Config:
+def fitted_to_data(cfg: Config, resumed: Path | None = None, **dataset_options: bool) -> Config:
+    """`resumed` stands in for the checkpoint that the run started from, which may be gone."""
     cfg = _with_heads_for_the_sources(cfg)
     trained = used_sources(cfg, "train")
     for source in trained:
@@ -29,11 +30,9 @@ def fitted_to_data(cfg: Config, **dataset_options: bool) -> Config:
             cfg.sources[source.name].scale = _fit_scale(source, **dataset_options)
     _fill_scales(cfg, {}, {t: s.scale for s in used_sources(cfg, "train")[::-1] for t in s.tasks})
     if _anchors(cfg).get("scales") == AUTO:
-        start = cfg.get("load_from") or ((cfg.get("single_task") or {}).get("det") or {}).get(
-            "checkpoint"
-        )
-        if start:
-            _take_anchors(cfg, open_checkpoint(start)["meta"], start)
+        det_step = (cfg.get("single_task") or {}).get("det") or {}
+        if start := cfg.get("load_from") or det_step.get("checkpoint"):
+            _take_anchors(cfg, open_checkpoint(resumed or start)["meta"], resumed or start)
         else:
             _fit_anchors(cfg, **dataset_options)
     return _with_roi_head_if_needed(cfg)
@@ -96,11 +95,9 @@ def _fit_anchors(cfg: Config, **dataset_options: bool) -> None:
     if not sum(map(len, sizes)):
         raise InputError(f"{cfg.filename}: the training data has no box to fit anchors to")
     pooled = np.concatenate(sizes)
-    if np.median(np.sqrt(pooled.prod(axis=1))) < _SMALL_BOX_SIDE and _anchors(cfg)["strides"] == [
-        16
-    ]:
-        cfg.model.backbone.setdefault("det", {})["dilated"] = True
-        _anchors(cfg)["strides"] = [8]
+    is_small = np.median(np.sqrt(pooled.prod(axis=1))) < _SMALL_BOX_SIDE
+    if is_small and _anchors(cfg)["strides"] == [16]:
+        _detect_at_stride_8(cfg)
     sides, ratios = fit_anchors(pooled, (sources[0].patches or {}).get("zoom", (1, 1)))
     (stride,) = _anchors(cfg)["strides"]
     scales = [side / stride for side in sides]
@@ -121,7 +118,14 @@ def _take_anchors(cfg: Config, meta: dict, checkpoint: str | Path) -> None:
         if key in stored:
             _anchors(cfg)[key] = np.array(stored[key], int if key == "strides" else float).tolist()
     if (model["backbone"].get("det") or {}).get("dilated"):
-        cfg.model.backbone.setdefault("det", {})["dilated"] = True
+        _detect_at_stride_8(cfg)
+
+
+def _detect_at_stride_8(cfg: Config) -> None:
+    cfg.model.backbone.setdefault("det", {})["dilated"] = True
+    _anchors(cfg)["strides"] = [8]
+    if head := cfg.model.get("roi_head"):
+        head.get("bbox_roi_extractor", head)["featmap_strides"] = [8]
 
 
 def _with_roi_head_if_needed(cfg: Config) -> Config:

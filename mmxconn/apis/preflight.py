@@ -15,6 +15,7 @@ from mmxconn.datasets import IntervalSwitchSampler, MultiSourceDataset
 from mmxconn.engine.checkpoints import open_checkpoint
 from mmxconn.errors import InputError
 from mmxconn.models.detectors.joining import copy_single_task
+from mmxconn.models.weights import copy_weights
 from mmxconn.registry import HOOKS, LOOPS, METRICS, MODELS, build_in_own_scope
 
 
@@ -30,10 +31,19 @@ def naming_mistakes(cfg: Config, part: str) -> Iterator[None]:
         raise InputError(f"{cfg.filename}: in {part}: {type(error).__name__}: {error}") from error
 
 
+def check_start(path: str, *, resumed: bool) -> None:
+    if "optimizer" not in open_checkpoint(path) and resumed:
+        raise InputError(
+            f"{path}: holds weights only. Resume an iter_N.pth, or start from this with load_from."
+        )
+
+
 def check_run(cfg: Config, steps: dict[str, Config | Path]) -> None:
     """`steps` has each single-task step's config, or the checkpoint that takes its place."""
     _check_data(cfg)
     joined = _check_step(cfg, "the config")
+    if path := cfg.get("resume_from"):
+        copy_weights(joined.state_dict(), open_checkpoint(path)["state_dict"], path)
     for task, step in steps.items():
         if isinstance(step, Path):
             checkpoint = open_checkpoint(step)

@@ -13,7 +13,7 @@ from mmengine.logging import print_log
 from mmxconn.apis.derive import model_tasks, single_task_config
 from mmxconn.apis.fingerprint import fingerprint
 from mmxconn.apis.fitting import fitted_to_data
-from mmxconn.apis.preflight import check_run, naming_mistakes
+from mmxconn.apis.preflight import check_run, check_start, naming_mistakes
 from mmxconn.apis.runners import training_runner, without_pretrained
 from mmxconn.engine.checkpoints import open_checkpoint
 from mmxconn.engine.distributed import join_process_group, on_main_process
@@ -30,11 +30,12 @@ def train(cfg: Config) -> Path:
     resumes = cfg.get("resume") and on_main_process(lambda: resumable_checkpoints(work_dir))
     start = cfg.get("resume_from") or (not resumes and cfg.get("load_from"))
     if start and "://" not in start:
-        on_main_process(lambda: bool(open_checkpoint(start)))
+        on_main_process(lambda: check_start(start, resumed=bool(cfg.get("resume_from"))))
     if is_joint:
         _check_step_entries(cfg)
+        resumed = cfg.get("resume_from") or (resumes and resumes[0])
         with naming_mistakes(cfg, "sources"):
-            cfg = fitted_to_data(cfg)
+            cfg = fitted_to_data(cfg, resumed or None)
     cfg = copy.deepcopy(cfg)
     steps = {} if resumes or start else _single_task_steps(cfg)
     if is_joint:
@@ -62,7 +63,9 @@ def _settle_seed(cfg: Config, steps: dict[str, Config | Path]) -> None:
 
     def drawn_seed() -> int:
         path = Path(cfg.work_dir, "seed.txt")
-        if not (cfg.get("resume") and path.exists()):
+        if cfg.get("resume_from"):
+            path.write_text(str(int(open_checkpoint(cfg.resume_from)["meta"]["seed"])))
+        elif not (cfg.get("resume") and path.exists()):
             path.write_text(str(secrets.randbits(31)))
         return int(path.read_text())
 

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from mmengine.dataset import BaseDataset
 from mmengine.dist import all_gather_object, get_dist_info
-from mmengine.hooks import CheckpointHook, Hook
+from mmengine.hooks import CheckpointHook, EMAHook, Hook
 from mmengine.runner import Runner
 from mmengine.structures import InstanceData
 from torch import Tensor, nn
@@ -84,7 +84,16 @@ class CascadeCalibrationHook(Hook):
             self.calibrate(runner)
 
     def before_val_epoch(self, runner: Runner) -> None:
+        self._forget_if_averaged(runner)
         self.calibrate(runner)
+
+    def after_val_epoch(self, runner: Runner, metrics: dict | None = None) -> None:
+        self._forget_if_averaged(runner)
+
+    def _forget_if_averaged(self, runner: Runner) -> None:
+        """`EMAHook` swaps other weights in for a validation, and out again."""
+        if any(isinstance(hook, EMAHook) for hook in runner.hooks):
+            self._is_current = False
 
     def after_train(self, runner: Runner) -> None:
         self.calibrate(runner)

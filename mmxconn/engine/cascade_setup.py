@@ -5,8 +5,10 @@ from collections.abc import Callable, Iterator
 
 from mmengine.config import Config
 
+from mmxconn.datasets.base import FrameDataset
 from mmxconn.engine.cascade_thresholds import Calibration
 from mmxconn.errors import InputError
+from mmxconn.registry import DATASETS
 
 _SCALES = "learned_chain_scale"
 _WHICH_IMAGES = ("data_root", "ann_file", "data_prefix", "split", "indices")
@@ -22,6 +24,10 @@ def prepare_training(cfg: Config, val_splits: list[dict] | None) -> None:
     _follow_model_precision(cfg)
     _spare_scales_weight_decay(cfg)
     if _has_hook(cfg, "CascadeCalibrationHook"):
+        for hook in cfg.custom_hooks:
+            if "CascadeCalibrationHook" in str(hook["type"]):
+                for dataset in hook.get("datasets", ()):
+                    _check_is_unused(cfg, dataset)
         return
     settings = ((cfg.model.get("train_cfg") or {}).get("rcnn") or {}).get("calibration", {})
     if settings is None:
@@ -112,13 +118,18 @@ def _hold_out(cfg: Config, share: float) -> list[dict]:
     return copy.deepcopy(parts)
 
 
-def _check_is_unused(cfg: Config, dataset: dict) -> None:
-    if dataset.get("split") in ("train", "test"):
-        raise InputError(f"calibration.dataset has split={dataset['split']!r}; expected 'val'")
-    for split in ("train", "test"):
-        for other in _datasets_of(cfg, split):
-            if all(dataset.get(key) == other.get(key) for key in _WHICH_IMAGES):
-                raise InputError(
-                    f"{cfg.filename}: calibration.dataset is the {split}_dataloader's. It has to "
-                    "be data that is neither trained nor tested on."
-                )
+def _check_is_unused(cfg: Config, calibration_set: dict) -> None:
+    for dataset in _leaves(calibration_set):
+        kind = (
+            DATASETS.get(dataset["type"]) if isinstance(dataset["type"], str) else dataset["type"]
+        )
+        is_own = isinstance(kind, type) and issubclass(kind, FrameDataset)
+        if is_own and (split := dataset.get("split", "train")) != "val":
+            raise InputError(f"calibration.dataset has split={split!r}; expected 'val'")
+        for split in ("train", "test"):
+            for other in _datasets_of(cfg, split):
+                if all(dataset.get(key) == other.get(key) for key in _WHICH_IMAGES):
+                    raise InputError(
+                        f"{cfg.filename}: calibration.dataset is the {split}_dataloader's. It has "
+                        "to be data that is neither trained nor tested on."
+                    )

@@ -3,6 +3,7 @@
 import warnings
 from typing import Any
 
+from mmxconn.engine.distributed import unwrap
 from mmxconn.errors import InputError
 
 _LENGTH = "train_cfg.max_iters"
@@ -13,6 +14,8 @@ def restore_training(runner: Any, checkpoint: dict, filename: str) -> None:
     meta = checkpoint["meta"]
     if "optimizer" not in checkpoint:
         raise InputError(f"{filename}: holds weights only; resume needs an iter_N.pth")
+    if meta["iter"] > runner.max_iters:
+        raise InputError(f"{filename}: is past the run's last iteration, {runner.max_iters}")
     changes = _changed_settings(runner, meta, filename)
     if meta.get("world_size", runner.world_size) != runner.world_size:
         runner.logger.warning(
@@ -23,7 +26,8 @@ def restore_training(runner: Any, checkpoint: dict, filename: str) -> None:
         runner.set_randomness(**{**runner._randomness_cfg, "seed": meta["seed"]})
     runner.train_loop._epoch, runner.train_loop._iter = meta["epoch"], meta["iter"]
     if changes:
-        _replay_schedule(runner, checkpoint["optimizer"])
+        _replay_schedule(runner)
+        _take_moments(runner, checkpoint, filename)
     else:
         runner.optim_wrapper.load_state_dict(checkpoint["optimizer"])
         states = checkpoint.get("param_schedulers", [])
@@ -49,13 +53,27 @@ def _changed_settings(runner: Any, meta: dict, filename: str) -> list[str]:
     return changes
 
 
-def _replay_schedule(runner: Any, optimizer_state: dict) -> None:
-    """The stored rates belong to the old schedule. Take only the moments, and step the new one."""
+def _replay_schedule(runner: Any) -> None:
+    """The stored rates belong to the old settings, so the new schedule is stepped up to here."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of a scheduler that steps before its optimiser
         for _ in range(runner.iter):
             for scheduler in runner.param_schedulers or []:
                 scheduler.step()
+
+
+def optimised_weights(runner: Any) -> list[str]:
+    """The optimiser's type, then its weights' names in the order that numbers its state."""
+    names = {weight: name for name, weight in unwrap(runner.model).named_parameters()}
+    optimizer = runner.optim_wrapper.optimizer
+    weights = (weight for group in optimizer.param_groups for weight in group["params"])
+    return [type(optimizer).__name__, *(names[weight] for weight in weights)]
+
+
+def _take_moments(runner: Any, checkpoint: dict, filename: str) -> None:
+    if checkpoint["meta"]["optimised"] != optimised_weights(runner):
+        runner.logger.warning(f"{filename} has another optimiser's moments; these start at zero.")
+        return
     fresh = runner.optim_wrapper.state_dict()
     rates = {key: fresh[key] for key in ("param_groups", "base_param_settings") if key in fresh}
-    runner.optim_wrapper.load_state_dict({**optimizer_state, **rates})
+    runner.optim_wrapper.load_state_dict({**checkpoint["optimizer"], **rates})

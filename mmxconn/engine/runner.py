@@ -20,7 +20,7 @@ from mmxconn.engine.distributed import (
     unwrap,
     wrap_distributed,
 )
-from mmxconn.engine.resuming import restore_training
+from mmxconn.engine.resuming import optimised_weights, restore_training
 from mmxconn.engine.work_dir import newest_good_checkpoint
 from mmxconn.models.detectors.joining import load_single_task
 from mmxconn.models.weights import copy_weights
@@ -149,6 +149,8 @@ class MultiTaskRunner(Runner):
         checkpoint = {"meta": meta, "state_dict": unwrap(self.model).state_dict()}
         if save_optimizer:
             checkpoint["optimizer"] = self.optim_wrapper.state_dict()
+            if "settings" in meta:
+                meta["optimised"] = optimised_weights(self)
         if save_param_scheduler and self.param_schedulers:
             checkpoint["param_schedulers"] = [each.state_dict() for each in self.param_schedulers]
         self.call_hook("before_save_checkpoint", checkpoint=checkpoint)

@@ -92,6 +92,11 @@ def test_small_boxes_get_stride_8_and_large_ones_a_smaller_scale(config):
     birds = fitted_to_data(shrunk(config, **{"sources.pets": None, "sources.land": BOTH_LABELS}))
     assert birds.model.rpn_head.anchor_generator.strides == [8] and birds.model.backbone.det.dilated
     assert birds.sources.land.scale == 1 and "roi_head" not in birds.model
+    own_head = {"model.roi_head": dict(type="ChainedCascadeRoIHead", featmap_strides=[16])}
+    birds = fitted_to_data(
+        shrunk(config, **{"sources.pets": None, "sources.land": BOTH_LABELS}, **own_head)
+    )
+    assert birds.model.roi_head.featmap_strides == [8]
     pets = fitted_to_data(shrunk(config, **{"source_defaults.patches.size": (96, 96)}))
     assert pets.model.rpn_head.anchor_generator.strides == [16]
     assert pets.sources.pets.scale == round(0.9 * 96 / (0.3 * 448), 2)

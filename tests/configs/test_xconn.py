@@ -92,3 +92,13 @@ def test_the_model_index_lists_every_config_and_mim_can_tell_them_apart():
         if ".mim" not in p.parts
     ]
     assert all(names.count(path.name) == 1 for path in (REPO / "configs").rglob("*.py"))
+
+
+def test_birds_scores_a_real_4k_frame_in_tiles(data_root, real_data, tmp_path):
+    real_frame = dict(data_root=str(real_data / "birds_sample"), boxes="labels")
+    options = {"data_root": data_root, "sources.birds_b.dataset": real_frame, "single_task": None}
+    cfg = shrunk_config(REPO / "configs/xconn/birds.py", tmp_path, **options)
+    cfg.sources.birds_a.patches.update(size=(96, 96), count=1)
+    scores = run_test(cfg, train(cfg) / "final.pth")
+    assert (scores["birds_b/images"], scores["birds_b/counted_boxes"]) == (1, 5)
+    assert scores["birds_a/counted_boxes"] == 2

@@ -150,6 +150,13 @@ def test_a_users_own_calibration_set_may_be_neither_the_test_set_nor_trained_on(
         cfg.model.train_cfg.rcnn.calibration = dict(dataset=dataset)
         with pytest.raises(InputError, match=f"is the {split}_dataloader's"):
             cascade_setup.prepare_training(cfg, None)
+    for dataset, message in (
+        (dict(type="RepeatDataset", dataset=tested), "is the test_dataloader's"),
+        (dict(type="PennFudanDataset", data_root="photos"), "split='train'"),
+    ):
+        cfg.model.train_cfg.rcnn.calibration = dict(dataset=dataset)
+        with pytest.raises(InputError, match=message):
+            cascade_setup.prepare_training(cfg, None)
     cfg.model.train_cfg.rcnn.calibration = dict(dataset={**tested, "ann_file": "own.txt"})
     cascade_setup.prepare_training(cfg, None)
     assert [each["ann_file"] for each in cfg.custom_hooks[0]["datasets"]] == ["own.txt"]

@@ -100,6 +100,8 @@ def test_resume_refuses_another_runs_checkpoint(train, work_dir, undisturbed):
     shutil.copytree(undisturbed, work_dir)
     output = train("single_task.det.train_cfg.max_iters=99", resume=True).wait(1)
     assert "single_task.det.train_cfg.max_iters was 6 and is 99" in output
+    assert "past the run's last" in train("train_cfg.max_iters=3", resume=True).wait(1)
+    assert "weights only" in train(f"resume_from={work_dir / 'final.pth'}", resume=True).wait(1)
     assert "no such checkpoint" in train("load_from=absent.pth").wait(1)
     assert_same_outcome(work_dir, undisturbed)
 
@@ -126,6 +128,11 @@ def test_a_named_checkpoint_rewinds_and_keeps_the_later_ones(faulty_config, work
     Tool("train", faulty_config, "--work-dir", work_dir, *arguments).wait()
     assert_same_weights(work_dir / "final.pth", undisturbed / "iter_8.pth")
     assert_same_outcome(*work_dir.glob("earlier_*"), undisturbed)
+
+
+def test_another_optimisers_moments_are_not_taken(train, undisturbed):
+    options = (f"resume_from={undisturbed / 'iter_8.pth'}", "optim_wrapper.optimizer.type=SGD")
+    assert "these start at zero" in train(*options, resume=True).wait()
 
 
 def test_a_drawn_seed_resumes_exactly(train, work_dir, tmp_path):

@@ -1,5 +1,6 @@
 """Users' files, on disk or inside a zip, read with errors that name them."""
 
+import gc
 import io
 import json
 import zipfile
@@ -50,10 +51,16 @@ class InputFile:
     def read_json(self) -> Any:
         """Return None for a file of nothing but white space."""
         text = self.read_text()
+        # JSON has no cycles, and looking for them makes a large file's time grow faster than it.
+        was_collecting = gc.isenabled()
+        gc.disable()
         try:
             return json.loads(text) if text.strip() else None
         except (ValueError, RecursionError) as error:
             raise InputError(f"{self.path}: not valid JSON: {error}") from error
+        finally:
+            if was_collecting:
+                gc.enable()
 
     def read_mat(self) -> dict[str, Any]:
         # Imported here because it takes longer than scoring does, and a cached run never needs it.

@@ -63,7 +63,7 @@ def main() -> None:
             inferencer = MultiTaskInferencer(path, precision="fp32" if name == "fp32" else "auto")
             rows.append({f"At scale {inferencer.info.scale}": name})
             for source in used_sources(cfg, "test"):
-                rows[-1] |= score(inferencer, source)  # type: ignore[arg-type]
+                rows[-1] |= score(inferencer, source)
     print(tabulate(rows, "keys", "github", ".2f"))
 
 

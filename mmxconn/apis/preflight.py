@@ -96,7 +96,7 @@ def _check_meaning(meta: dict, cfg: Config, task: str, path: Path) -> None:
     is_classless = task == "det" and not cfg.model.get("roi_head")
     if not is_classless and any(n in own and own.index(n) != i for i, n in enumerate(stored)):
         raise InputError(f"{path}: its classes are {list(stored)}, but the data's are {own}")
-    anchors = (meta.get("model", {}).get("rpn_head") or {}).get("anchor_generator")
+    anchors = (meta.get("model", {}).get("rpn_head") or {}).get("anchor_generator", {})
     for key in ("strides", "ratios", "scales") if task == "det" and anchors else ():
         expected = cfg.model.rpn_head.anchor_generator.get(key, ())
         if list(anchors.get(key, ())) != list(expected):

@@ -29,6 +29,10 @@ def restore_training(runner: Any, checkpoint: dict, filename: str) -> None:
         _replay_schedule(runner)
         _take_moments(runner, checkpoint, filename)
     else:
+        # Which kernel runs the update is this machine's choice, not the checkpoint's.
+        kernel = {key: runner.optim_wrapper.defaults.get(key) for key in ("fused", "foreach")}
+        for group in checkpoint["optimizer"].get("param_groups", ()):
+            group.update({key: value for key, value in kernel.items() if key in group})
         runner.optim_wrapper.load_state_dict(checkpoint["optimizer"])
         states = checkpoint.get("param_schedulers", [])
         for scheduler, state in zip(runner.param_schedulers or [], states, strict=False):

@@ -109,8 +109,7 @@ class MultiTaskLoop(IterBasedTrainLoop):
         logged: dict[str, float] = defaultdict(float)
         for index, batch in enumerate(batches):
             last = index == len(batches) - 1
-            holds_back = not (last and optimizer.should_sync()) and hasattr(model, "no_sync")
-            with model.no_sync() if holds_back else nullcontext():
+            with model.no_sync() if self._may_delay_averaging() else nullcontext():
                 data = unwrap(model).data_preprocessor(batch, training=True)
                 loss, values = self._total(model(**data, mode="loss"), data["data_samples"])
                 # mmengine counts an iteration for each `backward`; this one may have several.
@@ -124,6 +123,15 @@ class MultiTaskLoop(IterBasedTrainLoop):
             # With zeros in place of None, momentum and weight decay would move the idle head.
             optimizer.zero_grad(set_to_none=True)
         return logged
+
+    def _may_delay_averaging(self) -> bool:
+        """Only within one source's turn: torch 2.1 never averages a gradient that the update's
+        last batch doesn't add to. Averaging at every batch gives the same sum."""
+        now, following = (list(self.sampler.turns(self._iter + ahead)) for ahead in (0, 1))
+        is_mid_turn = len(now) == 1 and now == following
+        return (
+            self.runner.distributed and is_mid_turn and not self.runner.optim_wrapper.should_sync()
+        )
 
     def _total(self, losses: dict[str, Any], samples: list) -> tuple[Tensor, dict[str, float]]:
         """The loss to minimise, and the values to log: each term, and each task's sum."""

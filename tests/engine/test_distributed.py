@@ -84,7 +84,7 @@ def test_the_cascade_head_trains_and_calibrates_in_all_steps(faulty_config, tmp_
     assert_same_weights(tmp_path / "run" / "final.pth", tmp_path / "whole" / "run" / "final.pth")
 
 
-@pytest.mark.parametrize(("interval", "iterations"), [(1, 1), (1, 2), (None, 1)])
+@pytest.mark.parametrize(("interval", "iterations"), [(1, 1), (1, 2), (2, 4), (None, 1)])
 def test_gradients_are_the_mean_of_the_ranks_batches(tiny_config, tmp_path, interval, iterations):
     """One SGD update at rate 1 shows the gradient; two iterations accumulate across a switch."""
     config = tmp_path / "one_update.py"

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from mmxconn.errors import InputError
 from mmxconn.models.detectors.multi_task import MultiTaskDetector
 from mmxconn.models.export.boxes import classify, propose
-from mmxconn.models.export.resampling import MatrixAdaptivePool, rescale
+from mmxconn.models.export.resampling import CeilPool, MatrixAdaptivePool, rescale
 from mmxconn.models.roi_heads.chained_cascade import ChainedCascadeRoIHead
 
 
@@ -29,6 +29,8 @@ class ExportGraph(nn.Module):
             for name, child in parent.named_children():
                 if isinstance(child, nn.AdaptiveAvgPool2d) and isinstance(child.output_size, int):
                     setattr(parent, name, MatrixAdaptivePool(child.output_size))
+                elif isinstance(child, nn.MaxPool2d) and child.ceil_mode and child.kernel_size == 2:
+                    setattr(parent, name, CeilPool())
         self.eval()
 
     def rescaled(self, image: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Averaging over windows whose size depends on the input's, which ONNX has no operator for."""
+"""Pooling and resizing that export for any input size."""
 
 from typing import Any
 
@@ -34,6 +34,23 @@ class MatrixAdaptivePool(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return _averaged(x, self._members(x.shape[2]), self._members(x.shape[3]))
+
+
+class _CeilPoolOperator(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor) -> Tensor:
+        return F.max_pool2d(x, 2, ceil_mode=True)
+
+    @staticmethod
+    def symbolic(graph: Any, x: Any) -> Any:
+        return graph.op("MaxPool", x, kernel_shape_i=[2, 2], strides_i=[2, 2], ceil_mode_i=1)
+
+
+class CeilPool(nn.Module):
+    """`nn.MaxPool2d(2, ceil_mode=True)`, which torch 2.1 exports for one input size only."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return _CeilPoolOperator.apply(x)
 
 
 def _overlaps(old: Tensor | int, new: Tensor) -> Tensor:

@@ -17,7 +17,13 @@ from mmxconn.apis.preflight import check_run, check_start, naming_mistakes
 from mmxconn.apis.runners import training_runner, without_pretrained
 from mmxconn.engine.checkpoints import open_checkpoint
 from mmxconn.engine.distributed import join_process_group, on_main_process
-from mmxconn.engine.work_dir import FINAL, exclusive, resumable_checkpoints, set_aside_earlier_run
+from mmxconn.engine.work_dir import (
+    FINAL,
+    exclusive,
+    first_readable,
+    resumable_checkpoints,
+    set_aside_earlier_run,
+)
 from mmxconn.errors import InputError
 
 _STEP_KEYS = {"checkpoint", "custom_hooks", "load_from", "param_scheduler", "source_defaults"}
@@ -155,11 +161,4 @@ def _finished(work_dir: Path, step: Path) -> Path | None:
     """Neighbouring work dirs are only read, so runs side by side can't disturb each other."""
     neighbours = Path(glob.escape(str(work_dir.absolute().parent)), "*", step, FINAL)
     own = work_dir / step / FINAL
-    for path in [own] * own.exists() + sorted(map(Path, glob.glob(str(neighbours)))):
-        try:
-            open_checkpoint(path)
-        except InputError as error:
-            print_log(f"Not reusing {error}", "current", logging.WARNING)
-        else:
-            return path
-    return None
+    return first_readable([own] * own.exists() + sorted(map(Path, glob.glob(str(neighbours)))))

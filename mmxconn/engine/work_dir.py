@@ -5,7 +5,7 @@ import re
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -40,15 +40,21 @@ def resumable_checkpoints(work_dir: Path) -> list[Path]:
     return found
 
 
-def newest_good_checkpoint(work_dir: Path) -> Path | None:
-    candidates = resumable_checkpoints(work_dir)
-    for path in reversed(candidates):
+def first_readable(checkpoints: Iterable[Path]) -> Path | None:
+    for path in checkpoints:
         try:
             open_checkpoint(path)
         except InputError as error:
             print_log(f"Passing over {error}", "current", logging.WARNING)
         else:
             return path
+    return None
+
+
+def newest_good_checkpoint(work_dir: Path) -> Path | None:
+    candidates = resumable_checkpoints(work_dir)
+    if path := first_readable(reversed(candidates)):
+        return path
     if candidates:
         raise InputError(f"{work_dir}: none of its checkpoints can be read, so none can be resumed")
     earlier = [path.name for path in work_dir.glob("earlier_*")]

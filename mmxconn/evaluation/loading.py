@@ -12,7 +12,8 @@ from mmxconn.datasets.formats.caltech_annotations import read_caltech_annotation
 from mmxconn.datasets.formats.caltech_frames import Frame, parse_frame
 from mmxconn.datasets.formats.caltech_results import read_caltech_results
 from mmxconn.datasets.formats.citypersons import read_citypersons_mat
-from mmxconn.datasets.formats.coco_json import read_coco_ground_truth, read_coco_results
+from mmxconn.datasets.formats.coco_json import read_coco_ground_truth
+from mmxconn.datasets.formats.coco_results import read_coco_results
 from mmxconn.errors import InputError
 from mmxconn.evaluation.protocols import CALTECH, CITYPERSONS, PLAIN, Protocol
 

@@ -16,7 +16,8 @@ from mmxconn.apis.pictures import outcomes
 from mmxconn.apis.predict import PredictJob
 from mmxconn.apis.runners import testing_runner as runner_for_testing
 from mmxconn.apis.sources import read_sources
-from mmxconn.datasets.formats.coco_json import read_coco_ground_truth, read_coco_results
+from mmxconn.datasets.formats.coco_json import read_coco_ground_truth
+from mmxconn.datasets.formats.coco_results import read_coco_results
 from mmxconn.datasets.synthetic.files import write_seq
 from mmxconn.datasets.synthetic.streets import StreetScene
 from mmxconn.errors import InputError

@@ -14,7 +14,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from tabulate import tabulate
-from workloads import STOCK, WORKLOADS, Setup
+from workloads import STOCK, STOCK_AMP, WORKLOADS, Setup
 
 MEMORY = "memory"
 WARM_UP = 1
@@ -35,11 +35,11 @@ def serve(work: str, path: str, setup: Setup, pipe: Connection) -> None:
         pipe.send(peak if work == MEMORY else seconds)
 
 
-def measure(work: str, setup: Setup, repeats: int) -> dict[str, float]:
+def measure(work: str, setup: Setup, repeats: int, amp: bool) -> dict[str, float]:
     context = multiprocessing.get_context("spawn")
     pipes, processes = {}, []
     values: dict[str, list[float]] = {}
-    for path in WORKLOADS[work].paths:
+    for path in [*WORKLOADS[work].paths, *[STOCK_AMP] * (amp and work != "patches")]:
         pipes[path], far_end = context.Pipe()
         processes.append(context.Process(target=serve, args=(work, path, setup, far_end)))
         processes[-1].start()
@@ -63,11 +63,14 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=list(WORKLOADS), default=list(WORKLOADS))
     parser.add_argument("--size", type=int, nargs=2, default=(512, 384), help="to infer at: W H")
     parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument(
+        "--amp", action="store_true", help="on a GPU, also time stock mixed precision"
+    )
     parser.add_argument("--json", action="store_true")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         setup = Setup(args.checkpoint, args.cityscapes.absolute(), tuple(args.size), Path(scratch))
-        medians = {work: measure(work, setup, args.repeats) for work in args.only}
+        medians = {work: measure(work, setup, args.repeats, args.amp) for work in args.only}
     results = {
         work: {path: dict(median=value, ratio=each[STOCK] / value) for path, value in each.items()}
         for work, each in medians.items()

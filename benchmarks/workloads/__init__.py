@@ -2,10 +2,11 @@
 
 import importlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 STOCK, FP32, DEFAULT, INT8 = "stock", "mmxconn, fp32", "mmxconn", "mmxconn, exported int8"
+STOCK_AMP = "stock, mixed precision"  # mmengine has it for GPUs only
 
 
 @dataclass(frozen=True)
@@ -14,6 +15,7 @@ class Setup:
     cityscapes: Path
     size: tuple[int, ...]
     scratch: Path
+    amp: bool = False
 
     def frames(self) -> list[Path]:
         return sorted(self.cityscapes.glob("leftImg8bit/train/*/*.png"))[:8]
@@ -26,8 +28,17 @@ class Workload:
     paths: tuple[str, ...] = (STOCK, FP32, DEFAULT)
 
     def prepare(self, path: str, setup: Setup) -> Callable[[], object]:
+        if path == STOCK_AMP:
+            return _with_stock_amp(self.prepare(STOCK, replace(setup, amp=True)), self.function)
         module, name = self.function.split(".")
         return getattr(importlib.import_module(f"workloads.{module}"), name)(path, setup)
+
+
+def _with_stock_amp(repeat: Callable[[], object], function: str) -> Callable[[], object]:
+    """Training gets it from `AmpOptimWrapper`; a stock test with `fp16=True` does the following."""
+    from mmengine.runner import autocast
+
+    return repeat if function.startswith("training") else autocast()(repeat)
 
 
 WORKLOADS = {

@@ -41,6 +41,7 @@ def _config(path: str, setup: Setup) -> Config:
         "model.precision": "fp32" if path in (STOCK, FP32) else "auto",
         "model.channels_last": path != STOCK,
         "optim_wrapper.optimizer.lr": 1e-6,
+        "optim_wrapper.type": "AmpOptimWrapper" if setup.amp else "OptimWrapper",
         "train_cfg.interval": 1,
         "num_workers": 0,
         "log_level": "ERROR",

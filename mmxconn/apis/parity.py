@@ -18,10 +18,11 @@ class Tolerance:
     score: float
     boxes: float  # the shares that have to agree
     pixels: float
+    spare_boxes: int = 0  # may lack a twin whatever the share: one flip in NMS changes a few
 
 
 # Not 100%: rounding can flip a near tie between two classes, or between two boxes in NMS.
-FP32 = Tolerance(min_score=0, iou=0.99, score=0.001, boxes=0.95, pixels=0.999)
+FP32 = Tolerance(min_score=0, iou=0.99, score=0.001, boxes=0.95, pixels=0.999, spare_boxes=4)
 INT8 = Tolerance(min_score=0.5, iou=0.5, score=0.25, boxes=0.8, pixels=0.9)
 
 
@@ -44,7 +45,7 @@ def compare(pairs: list[tuple[Prediction, Prediction]], tolerance: Tolerance) ->
     if pairs[0][0].boxes is not None:
         both_ways = [_have_twins(*order, tolerance) for p in pairs for order in (p, p[::-1])]
         twins = np.concatenate(both_ways)
-        agrees &= twins.sum() >= tolerance.boxes * len(twins)
+        agrees &= (~twins).sum() <= max((1 - tolerance.boxes) * len(twins), tolerance.spare_boxes)
         findings.append(
             f"{twins.sum()} of the {len(twins)} boxes of either have a twin in the other"
             if len(twins)

@@ -159,3 +159,13 @@ def test_bands_give_the_whole_images_maps(monkeypatch, height, options, tasks):
     with torch.no_grad():
         torch.testing.assert_close(net(image, tasks), whole)
     assert len(bands) == -(-height // 64)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_the_backbone_never_waits_for_the_gpu():
+    net, image = backbone().cuda(), torch.randn(1, 3, 64, 64, device="cuda")
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        assert net(image)["seg"][0].is_cuda
+    finally:
+        torch.cuda.set_sync_debug_mode("default")

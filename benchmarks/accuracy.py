@@ -15,6 +15,7 @@ from mmxconn.apis.config_files import load_config
 from mmxconn.apis.derive import used_sources
 from mmxconn.apis.export import export
 from mmxconn.apis.sources import Source
+from mmxconn.datasets.spacing import evenly_spaced
 from mmxconn.registry import METRICS, build_in_own_scope
 
 _SHOWN = ("miss_rate", "AP50", "mIoU", "person_IoU")
@@ -53,7 +54,7 @@ def main() -> None:
     photos = []
     for source in used_sources(cfg, "train"):
         paths = [Path(frame["img_path"]) for frame in source.build("train").frames()]
-        photos += paths[:: -(-len(paths) // _CALIBRATION_IMAGES_A_SOURCE)]
+        photos += evenly_spaced(paths, _CALIBRATION_IMAGES_A_SOURCE)
     rows = []
     with tempfile.TemporaryDirectory() as folder:
         for name in args.only:

@@ -20,6 +20,7 @@ from mmxconn.apis.torch_runtime import TorchRuntime
 from mmxconn.datasets.formats.file_names import IMAGE_SUFFIXES
 from mmxconn.datasets.formats.images import read_image
 from mmxconn.datasets.formats.media import find_media
+from mmxconn.datasets.spacing import evenly_spaced
 from mmxconn.datasets.synthetic.streets import StreetScene
 from mmxconn.errors import InputError
 from mmxconn.models.export.graph import ExportGraph
@@ -65,7 +66,7 @@ def _export_into(
     if photos:
         quantise(file, file := folder / "int8.onnx", photos)
         _add_metadata(file, runtime.info)
-        some = photos[:: -(-len(photos) // _INT8_CHECKS)]
+        some = evenly_spaced(photos, _INT8_CHECKS)
         report += f"\nint8 against PyTorch: {_check(file, graph, runtime, some, parity.INT8)}."
     if (head := runtime.model.roi_head) is not None:
         # It may have rejected everything in drawn scenes, which would leave its boxes unchecked.
@@ -93,7 +94,7 @@ def _calibration_images(inputs: Sequence[Path], scale: float) -> list[np.ndarray
     if inputs and not paths:
         raise InputError(f"{', '.join(map(str, inputs))}: no images to calibrate on")
     side, images = round(_CALIBRATION_SIDE / scale), []
-    for path in paths[:: -(-len(paths) // _CALIBRATION_IMAGES) or 1]:
+    for path in evenly_spaced(paths, _CALIBRATION_IMAGES):
         image = read_image(path)
         top, left = (max(0, (length - side) // 2) for length in image.shape[:2])
         images.append(image[top : top + side, left : left + side, ::-1].copy())

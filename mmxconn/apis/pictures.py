@@ -10,6 +10,7 @@ from mmengine.hooks import Hook
 from mmxconn.apis.prediction_files import save_picture
 from mmxconn.apis.sources import file_stem
 from mmxconn.datasets.base import FrameDataset
+from mmxconn.datasets.formats.box_tables import ANY_CLASS, to_xywh
 from mmxconn.evaluation.matching import find_overlaps, match, matched_pairs
 from mmxconn.visualization.legend import Entry, class_entries, with_legend
 from mmxconn.visualization.overlay import GREY, draw_boxes, draw_label_map
@@ -54,14 +55,14 @@ def _draw(dataset: FrameDataset, sample: DetDataSample) -> np.ndarray:
 
 def outcomes(frame: dict, boxes: np.ndarray, labels: np.ndarray) -> tuple[list, list]:
     """The colours of the frame's boxes and of the detections, which are in order of score."""
-    truth, ignored = _xywh(frame["gt_bboxes"]), frame["gt_ignore_flags"]
+    truth, ignored = to_xywh(frame["gt_bboxes"]), frame["gt_ignore_flags"]
     box_colours = [GREY if each else _MISSED for each in ignored]
     found_colours = [GREY] * len(boxes)
     for label in np.unique(labels):
         rows = np.flatnonzero(labels == label)
-        own = np.flatnonzero(np.isin(frame["gt_bboxes_labels"], (label, -1)))
+        own = np.flatnonzero(np.isin(frame["gt_bboxes_labels"], (label, ANY_CLASS)))
         overlaps = find_overlaps(
-            detections=_xywh(boxes[rows]),
+            detections=to_xywh(boxes[rows]),
             detection_images=np.zeros(len(rows), int),
             boxes=truth[own],
             regions=truth[own],
@@ -73,7 +74,3 @@ def outcomes(frame: dict, boxes: np.ndarray, labels: np.ndarray) -> tuple[list, 
         for row in rows[match(overlaps, kept=kept, counted=counted)[1]]:
             found_colours[row] = _FALSE
     return box_colours, found_colours
-
-
-def _xywh(corners: np.ndarray) -> np.ndarray:
-    return np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]]).astype(float)

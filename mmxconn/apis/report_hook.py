@@ -1,13 +1,13 @@
 """Save each MissRate's figure and record after a test."""
 
 import json
-import re
 from pathlib import Path
 from typing import Any
 
 from mmengine.dist import is_main_process
 from mmengine.hooks import Hook
 
+from mmxconn.apis.sources import file_stem
 from mmxconn.atomic import atomic_write
 from mmxconn.evaluation.metrics import MissRate
 from mmxconn.registry import HOOKS
@@ -36,7 +36,7 @@ class MissRateReportHook(Hook):
 
 def _unused_stem(prefix: str | None, used: set[str]) -> str:
     """A prefix may hold slashes, and two may differ only in what a file name can't hold."""
-    stem = re.sub(r"[^\w-]", "_", f"{prefix}_miss_rate") if prefix else "miss_rate"
+    stem = file_stem(f"{prefix}_miss_rate") if prefix else "miss_rate"
     if stem.lower() in used:
         stem = f"{stem}_{len(used) + 1}"
     used.add(stem.lower())

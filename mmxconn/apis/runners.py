@@ -24,9 +24,8 @@ def _drop(cfg: Config, *keys: str) -> None:
 def without_pretrained(settings: Any) -> None:
     """For a model that a checkpoint is about to fill: nothing needs downloading."""
     if isinstance(settings, dict):
-        if str(settings.get("type")).rpartition(".")[2].startswith(("CrossConnected", "VGGStream")):
-            settings["pretrained"] = None
-        if "pretrained" in settings:
+        kind = str(settings.get("type")).rpartition(".")[2]
+        if "pretrained" in settings or kind.startswith(("CrossConnected", "VGGStream")):
             settings["pretrained"] = None
         for value in settings.values():
             without_pretrained(value)

@@ -15,6 +15,7 @@ from mmxconn.datasets.formats.file_names import files_in
 from mmxconn.datasets.formats.masks import IGNORED, read_mask_values
 from mmxconn.datasets.holdout import held_out
 from mmxconn.datasets.pairing import Locations, Pairing
+from mmxconn.datasets.spacing import evenly_spaced
 from mmxconn.errors import InputError
 from mmxconn.registry import DATASETS
 
@@ -135,7 +136,7 @@ class FolderDataset(FrameDataset):
         for folder in dict.fromkeys(self._locations(test_set).masks for test_set in (False, True)):
             paths = files_in(folder, [".png"]) if folder and folder.is_dir() else []
             paths = [path for path in paths if path.stem.endswith(self._mask_suffix)]
-            for path in paths[:: -(-len(paths) // _MASKS_INSPECTED) or 1]:
+            for path in evenly_spaced(paths, _MASKS_INSPECTED):
                 with suppress(InputError):  # reported when the frame is loaded
                     values = read_mask_values(path)
                     if values.dtype != bool and (values == 1).any():

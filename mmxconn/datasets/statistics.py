@@ -3,6 +3,7 @@
 import numpy as np
 
 from mmxconn.datasets.base import FrameDataset
+from mmxconn.datasets.spacing import evenly_spaced
 
 _FRAMES_READ = 300
 
@@ -12,7 +13,7 @@ def balanced_class_weights(datasets: list[FrameDataset]) -> list[float]:
     class_count = len(datasets[0].classes("seg"))
     pixels = np.zeros(class_count)
     for dataset in datasets:
-        for index in range(0, len(dataset), -(-len(dataset) // _FRAMES_READ)):
+        for index in evenly_spaced(range(len(dataset)), _FRAMES_READ):
             mask = dataset.decode_mask(dataset.get_data_info(index))
             pixels += np.bincount(mask.ravel(), minlength=class_count)[:class_count]
     # A class that these frames lack is taken to be as rare as the rarest that they have.

@@ -127,11 +127,10 @@ class MultiTaskLoop(IterBasedTrainLoop):
     def _may_delay_averaging(self) -> bool:
         """Only within one source's turn: torch 2.1 never averages a gradient that the update's
         last batch doesn't add to. Averaging at every batch gives the same sum."""
+        if not self.runner.distributed or self.runner.optim_wrapper.should_sync():
+            return False
         now, following = (list(self.sampler.turns(self._iter + ahead)) for ahead in (0, 1))
-        is_mid_turn = len(now) == 1 and now == following
-        return (
-            self.runner.distributed and is_mid_turn and not self.runner.optim_wrapper.should_sync()
-        )
+        return len(now) == 1 and now == following
 
     def _total(self, losses: dict[str, Any], samples: list) -> tuple[Tensor, dict[str, float]]:
         """The loss to minimise, and the values to log: each term, and each task's sum."""

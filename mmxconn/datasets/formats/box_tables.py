@@ -88,6 +88,12 @@ def person_label(class_names: Sequence[str], source: str) -> int:
     return labels[0]
 
 
+def to_xywh(corners: np.ndarray) -> np.ndarray:
+    """Rows of x1, y1, x2, y2 as the boxes of these tables."""
+    corners = corners.astype(np.float64).reshape(-1, 4)
+    return np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]])
+
+
 def visible_share(boxes: np.ndarray, visible_boxes: np.ndarray) -> np.ndarray:
     """The visible area over the whole; inf for an all-zero box, Caltech's mark for unoccluded."""
     areas = boxes[:, 2] * boxes[:, 3]

@@ -17,6 +17,7 @@ from mmxconn.datasets.formats.box_tables import (
     GroundTruth,
     ImageId,
     check_boxes,
+    to_xywh,
 )
 from mmxconn.datasets.formats.caltech_frames import Frame, parse_frame
 from mmxconn.errors import InputError
@@ -184,8 +185,7 @@ def _to_floats(values: Any) -> np.ndarray:
 
 
 def _to_xywh(corners: Any) -> np.ndarray:
-    table = _to_floats(corners).reshape(-1, 4)
-    return np.hstack([table[:, :2], table[:, 2:] - table[:, :2]])
+    return to_xywh(_to_floats(corners))
 
 
 def _name_key(name: str) -> str:

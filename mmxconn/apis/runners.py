@@ -25,7 +25,9 @@ def without_pretrained(settings: Any) -> None:
     """For a model that a checkpoint is about to fill: nothing needs downloading."""
     if isinstance(settings, dict):
         kind = str(settings.get("type")).rpartition(".")[2]
-        if "pretrained" in settings or kind.startswith(("CrossConnected", "VGGStream")):
+        if "pretrained" in settings or kind.startswith(
+            ("CrossConnected", "VGGStream", "ResNetStream")
+        ):
             settings["pretrained"] = None
         for value in settings.values():
             without_pretrained(value)

@@ -16,6 +16,8 @@ from mmxconn.registry import MODELS
 # project's own models and these, whose constructors open no file and evaluate no text.
 _UPSTREAM_TYPES = {
     *("RPNHead", "AnchorGenerator", "DeltaXYWHBBoxCoder", "FPN", "PSPHead", "FCNHead", "ASPPHead"),
+    *("ResNet", "ResNetV1c", "ResNetV1d", "ResNeXt", "UPerHead", "DepthwiseSeparableASPPHead"),
+    *("RetinaHead", "FCOSHead", "ATSSHead", "DistancePointBBoxCoder"),
     *("StandardRoIHead", "SingleRoIExtractor", "RoIAlign", "BBoxHead", "Shared2FCBBoxHead"),
     *("CrossEntropyLoss", "FocalLoss", "L1Loss", "SmoothL1Loss", "IoULoss", "GIoULoss"),
     *("GN", "BN", "SyncBN", "ReLU", "nms", "soft_nms"),

@@ -1,8 +1,11 @@
 """Importing this package registers every model part."""
 
 from mmxconn.compat.pixel_loss import PixelCrossEntropyLoss
+from mmxconn.models.backbones.adopted import AdoptedStream
 from mmxconn.models.backbones.bninception import BNInception
 from mmxconn.models.backbones.pretrained_resnet import PretrainedResNet
+from mmxconn.models.backbones.resnet import CrossConnectedResNet, ResNetStream
+from mmxconn.models.backbones.two_streams import TwoStreams
 from mmxconn.models.backbones.vgg import CrossConnectedVGG, VGGStream
 from mmxconn.models.data_preprocessors.multi_task import MultiTaskDataPreprocessor
 from mmxconn.models.detectors.multi_task import MultiTaskDetector
@@ -11,9 +14,11 @@ from mmxconn.models.roi_heads.chained_cascade import ChainedCascadeRoIHead
 from mmxconn.models.roi_heads.towers import BNInceptionTower, LightTower, ResNetTower
 
 __all__ = [
+    "AdoptedStream",
     "BNInception",
     "BNInceptionTower",
     "ChainedCascadeRoIHead",
+    "CrossConnectedResNet",
     "CrossConnectedVGG",
     "CrossConnection",
     "CrossStitch",
@@ -22,6 +27,8 @@ __all__ = [
     "MultiTaskDetector",
     "PixelCrossEntropyLoss",
     "PretrainedResNet",
+    "ResNetStream",
     "ResNetTower",
+    "TwoStreams",
     "VGGStream",
 ]

@@ -169,3 +169,36 @@ def test_the_backbone_never_waits_for_the_gpu():
         assert net(image)["seg"][0].is_cuda
     finally:
         torch.cuda.set_sync_debug_mode("default")
+
+
+@pytest.mark.parametrize("into", [["det", "seg"], ["seg"]])
+def test_dense_connections_equal_a_plain_loop(into):
+    net = backbone(dense=True, connect_into=into)
+    image = torch.randn(2, 3, 50, 70)
+    maps, earlier = dict(det=image, seg=image), dict(det=[], seg=[])
+    for index, block in enumerate(net.streams["det"].blocks):
+        own = {task: net.streams[task].run_block(index, x) for task, x in maps.items()}
+        for task, x in own.items():
+            earlier[task] = [*([] if block.name.endswith("_1") else earlier[task]), x]
+        maps = dict(own)
+        for task in into if index < 10 else ():
+            read = torch.cat(earlier["seg" if task == "det" else "det"], dim=1)
+            maps[task] = own[task] + net.connections[f"{block.name}_into_{task}"](read)
+    assert net.connections["conv3_3_into_seg"].in_channels == 3 * WIDTHS[2]
+    for tasks in (["det", "seg"], ["det"], ["seg"]):
+        torch.testing.assert_close(net(image, tasks), {task: (maps[task],) for task in tasks})
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        dict(connect=["conv2_2"], shared_blocks=1),
+        dict(connect=["conv2_2"], det=dict(out_blocks=["conv2_2"])),
+    ],
+)
+def test_dense_connections_give_the_same_in_bands(options):
+    net, image = backbone(dense=True, **options), torch.randn(1, 3, 900, 600)
+    whole = net(image)
+    with torch.no_grad():
+        torch.testing.assert_close(net(image), whole, rtol=1e-4, atol=1e-3)

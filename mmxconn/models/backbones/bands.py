@@ -28,7 +28,7 @@ def run_in_bands(
     """`run` takes images through `blocks`."""
     count, _, height, width = images.shape
     stride = blocks[-1].stride
-    margin = math.ceil(sum(block.reach for block in blocks) / stride) * stride
+    margin = math.ceil(sum(block.reach or 0 for block in blocks) / stride) * stride
     rows = max(_LEAST_ROWS, _BAND_PIXELS // (count * width)) // stride * stride
     whole: dict[str, Tensor] = {}
     for top in range(0, height, rows):

@@ -17,7 +17,9 @@ class Block:
     layers: tuple[str, ...]  # names of the stream's submodules
     channels: int
     stride: int  # of the output, in image pixels
-    reach: int  # by how many image pixels it widens the receptive field, on each side
+    # By how many image pixels it widens the receptive field, on each side; None if unknown.
+    reach: int | None = None
+    ends_stage: bool = True  # a stage is what lies between two of the classifier's poolings
 
 
 class Stream(BaseModule):
@@ -37,6 +39,13 @@ class Stream(BaseModule):
         if name not in names:
             raise InputError(f"{type(self).__name__} has no block {name!r}; it has {names}")
         return names.index(name)
+
+    def blocks_in_stages(self, count: int) -> int:
+        """How many blocks the first `count` stages have."""
+        ends = [0] + [index + 1 for index, block in enumerate(self.blocks) if block.ends_stage]
+        if not 0 <= count < len(ends):
+            raise InputError(f"{type(self).__name__} has {len(ends) - 1} whole stages, not {count}")
+        return ends[count]
 
     def layers_of(self, blocks: slice) -> list[str]:
         return [layer for block in self.blocks[blocks] for layer in block.layers]

@@ -57,7 +57,8 @@ class VGGStream(Stream):
                 layers.append(nn.Conv2d(channels, width, 3, padding=dilation, dilation=dilation))
                 layers.append(nn.ReLU(inplace=True))
                 names = tuple(f"features.{index}" for index in range(first, len(layers)))
-                blocks.append(Block(f"conv{stage}_{conv}", names, width, stride, stride * dilation))
+                name, reach = f"conv{stage}_{conv}", stride * dilation
+                blocks.append(Block(name, names, width, stride, reach, ends_stage=conv == count))
                 channels = width
         super().__init__(blocks=blocks, out_blocks=out_blocks)
         self.features = nn.Sequential(*layers[: len(self.layers_of(slice(None)))])

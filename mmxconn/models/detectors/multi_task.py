@@ -42,6 +42,7 @@ class MultiTaskDetector(BaseModel):
     outputs are fp32.
 
     Args:
+        rpn_head: `RPNHead`, or another of mmdet's dense heads, such as `RetinaHead`.
         seg_weight: The paper's lambda: the loss is `L_det + seg_weight * L_seg`.
         precision: `auto` (bf16 or fp16 where the device has it natively), `fp32`, `bf16`, `fp16`.
         tiling: The fields of `Tiling`, which says how large images are predicted.
@@ -68,7 +69,6 @@ class MultiTaskDetector(BaseModel):
         compute_dtype(precision, torch.device("cpu"))  # a misspelt setting fails here, not later
         self.seg_weight, self.precision = seg_weight, precision
         self.train_cfg, self.test_cfg = ConfigDict(train_cfg or {}), ConfigDict(test_cfg or {})
-        self.tiling = Tiling(**tiling or {})
         self.backbone = _build(backbone)
         self.neck = _build(neck)
         self.rpn_head = _build(rpn_head, **self._head_settings("rpn"))
@@ -83,8 +83,24 @@ class MultiTaskDetector(BaseModel):
                 f"the model has heads for {list(self.tasks)} and streams for "
                 f"{list(self.backbone.streams)}; it needs a head, and a stream for each head"
             )
+        self.tiling = Tiling(**{"grid": max([Tiling.grid, *self._det_strides()]), **(tiling or {})})
         self.memory_format = torch.channels_last if channels_last else torch.contiguous_format
         self.to(memory_format=self.memory_format)
+
+    def _det_strides(self) -> list[int]:
+        """The dense head's. One that is wrong would put its boxes on the wrong pixels."""
+        priors = getattr(self.rpn_head, "prior_generator", None)
+        if priors is None:
+            return []
+        strides = [max(stride) for stride in priors.strides]
+        stream = self.backbone.streams["det"]
+        given = [stream.blocks[index].stride for index in stream.out_indices]
+        if self.neck is None and strides != given:
+            raise InputError(
+                f"rpn_head has the strides {strides}, but the det stream's maps have {given}; "
+                "change the head's, or the stream's out_blocks"
+            )
+        return strides
 
     def _head_settings(self, key: str) -> dict:
         return dict(train_cfg=self.train_cfg.get(key), test_cfg=self.test_cfg.get(key))

@@ -10,9 +10,6 @@ from torch import Tensor
 
 from mmxconn.errors import InputError
 
-# Tiles start at multiples of this, so that their maps lie on the whole image's grid at any stride.
-_GRID = 64
-
 # By name: for each kind of map (a head's scores, its offsets), one for each level.
 Outputs = dict[str, Sequence[Sequence[Tensor]]]
 # PSP's pooling sees a whole tile, so two tiles' logits differ however wide their overlap is.
@@ -39,12 +36,15 @@ class Tiling:
     max_pixels: int = 2048 * 1088
     size: int = 1280
     overlap: int = 256
+    # Tiles start at multiples of this, so that their maps lie on the whole image's grid.
+    grid: int = 64
 
     def __post_init__(self) -> None:
-        if self.size % _GRID or self.overlap % (2 * _GRID) or not 0 < 2 * self.overlap <= self.size:
+        is_off_grid = self.size % self.grid or self.overlap % (2 * self.grid)
+        if is_off_grid or not 0 < 2 * self.overlap <= self.size:
             raise InputError(
                 f"tiling has size={self.size} and overlap={self.overlap}; expected multiples of "
-                f"{_GRID} and {2 * _GRID}, with the size at least twice the overlap"
+                f"{self.grid} and {2 * self.grid}, with the size at least twice the overlap"
             )
 
     def run(self, network: Callable[[Tensor], Outputs], image: Tensor) -> Outputs:
@@ -70,9 +70,9 @@ class Tiling:
         }
 
     def spans(self, length: int) -> list[Span]:
-        cells = max(1, math.ceil((length - self.overlap) / _GRID))
-        count = math.ceil(cells * _GRID / (self.size - self.overlap))
-        starts = [index * cells // count * _GRID for index in range(count)]
+        cells = max(1, math.ceil((length - self.overlap) / self.grid))
+        count = math.ceil(cells * self.grid / (self.size - self.overlap))
+        starts = [index * cells // count * self.grid for index in range(count)]
         stops = [start + self.overlap for start in starts[1:]] + [length]
         seams = [0] + [start + self.overlap // 2 for start in starts[1:]] + [length]
         return list(map(Span, starts, stops, seams, seams[1:]))

@@ -3,6 +3,7 @@
 import os
 import pickle
 from collections.abc import Iterator, Sequence
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from mmengine.dataset import BaseDataset
 
 from mmxconn.datasets.formats.images import read_image
 from mmxconn.datasets.formats.masks import read_mask
-from mmxconn.datasets.holdout import held_out
+from mmxconn.datasets.holdout import held_out, in_fold
 from mmxconn.errors import InputError
 
 SPLITS = ("train", "val", "test")
@@ -32,6 +33,8 @@ class FrameDataset(BaseDataset):
         data_root: The dataset's folder; a relative one lies in `data/` or `$MMXCONN_DATA`.
         split: `val` is a held-out part of the public training set, and `train` is the rest.
         val_share: Roughly how much is held out.
+        fold: (k, n) for cross-validation: the k-th of n parts of the public training set, counted
+            from 0, stands in for the test set.
         collect_faults: Leave broken files out and list them in `faults`, in place of an error.
     """
 
@@ -46,6 +49,7 @@ class FrameDataset(BaseDataset):
         data_root: str,
         split: str = "train",
         val_share: float = 0.1,
+        fold: Sequence[int] | None = None,
         collect_faults: bool = False,
         **kwargs: Any,
     ) -> None:
@@ -54,7 +58,7 @@ class FrameDataset(BaseDataset):
         if not 0 <= val_share < 1:
             raise InputError(f"val_share is {val_share}; expected at least 0 and less than 1")
         self.root = data_folder() / Path(data_root).expanduser()
-        self.split, self.val_share = split, val_share
+        self.split, self.val_share, self.fold = split, val_share, fold
         self.collect_faults = collect_faults
         self.faults: list[str] = []
         super().__init__(data_root=str(self.root), test_mode=split != "train", **kwargs)
@@ -77,14 +81,17 @@ class FrameDataset(BaseDataset):
         )
 
     def load_data_list(self) -> list[dict]:
-        frames = self.list_frames(test_set=self.split == "test")
+        test_set = self.split == "test" and self.fold is None
+        frames = self.list_frames(test_set=test_set)
         if not frames and not self.faults:
-            raise self.missing(f"no {'test' if self.split == 'test' else 'training'} images")
+            raise self.missing(f"no {'test' if test_set else 'training'} images")
+        if self.fold is not None:
+            is_test = in_fold(_groups(frames), *self.fold, origin=self.root)
+            frames = list(compress(frames, is_test if self.split == "test" else ~is_test))
         if self.split == "test":
             return frames
-        is_val = held_out([frame.get("group", frame["img_id"]) for frame in frames], self.val_share)
-        keep = is_val if self.split == "val" else ~is_val
-        return [frame for frame, kept in zip(frames, keep, strict=True) if kept]
+        is_val = held_out(_groups(frames), self.val_share)
+        return list(compress(frames, is_val if self.split == "val" else ~is_val))
 
     def _serialize_data(self) -> tuple[np.ndarray, np.ndarray]:
         # mmengine's own runs a slow garbage collection, and fails on an empty `val` split.
@@ -131,6 +138,10 @@ class FrameDataset(BaseDataset):
             if result is None:
                 break
         return result
+
+
+def _groups(frames: Sequence[dict]) -> list[str]:
+    return [frame.get("group", frame["img_id"]) for frame in frames]
 
 
 def _box_arrays(instances: Sequence[dict]) -> dict[str, np.ndarray]:

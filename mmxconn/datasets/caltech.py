@@ -96,7 +96,7 @@ at any depth, from https://data.caltech.edu/records/f6rph-90m20"""
 
     def load_data_list(self) -> list[dict]:
         frames = super().load_data_list()
-        if self.split != "val":
+        if self.split == "train":
             return frames
         return [frame for frame in frames if (frame["seq_frame"].number + 1) % _TEST_STEP == 0]
 

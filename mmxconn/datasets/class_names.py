@@ -15,16 +15,27 @@ def _normalised(name: str) -> str:
     return unicodedata.normalize("NFC", str(name)).strip()
 
 
+def _with_merged(names: Sequence[str], merge: Mapping[str, str]) -> list[str]:
+    return [*names, *(name for name, target in merge.items() if target in names)]
+
+
 class ClassNames:
-    """`names` in their order, without those in `ignore`, and with `merge`'s renamed."""
+    """`names` in their order, without `ignore` and `background`, and with `merge`'s renamed."""
 
     def __init__(
-        self, setting: str, names: Sequence[str], merge: Mapping[str, str], ignore: Sequence[str]
+        self,
+        setting: str,
+        names: Sequence[str],
+        merge: Mapping[str, str],
+        ignore: Sequence[str],
+        background: Sequence[str] = (),
     ) -> None:
         if isinstance(names, str) or not names or len(set(names)) < len(names):
             raise InputError(f"{setting} is {names!r}; expected a list of distinct class names")
         self.setting, self.given = setting, list(names)
-        ignore = [*ignore, *(name for name, target in merge.items() if target in ignore)]
+        background = _with_merged(background, merge)
+        self._background = set(map(_normalised, background))
+        ignore = _with_merged(ignore, merge) + background
         kept = {name: merge.get(name, name) for name in names if name not in ignore}
         self.classes = tuple(dict.fromkeys(kept.values()))
         if not self.classes:
@@ -35,12 +46,15 @@ class ClassNames:
             if target in self.classes and name not in ignore:
                 self._labels[_normalised(name)] = self.classes.index(target)
 
+    def is_background(self, name: str) -> bool:
+        return _normalised(name) in self._background
+
     def label(self, name: str, place: str) -> int | None:
         """The class index, or None for a class that is ignored."""
         if _normalised(name) not in self._labels:
             raise InputError(
                 f"{place}: unknown class {name!r}. {self.setting} has {self.given}; add it there, "
-                "or to `merge` or `ignore`."
+                "or to `merge`, `ignore` or `background`."
             )
         return self._labels[_normalised(name)]
 

@@ -39,6 +39,7 @@ class FolderDataset(FrameDataset):
         mask_suffix: str = "",
         merge: Mapping[str, str] | None = None,
         ignore: Sequence[str] = (),
+        background: Sequence[str] = (),
         only: str | None = None,
         test: Mapping[str, str | None] | None = None,
         test_share: float = 0.2,
@@ -56,7 +57,12 @@ class FolderDataset(FrameDataset):
         if not set(test or ()) <= set(self._paths):
             raise InputError(f"`test` has {list(test or ())}; it takes {list(self._paths)}")
         merge, ignore = merge or {}, [ignore] if isinstance(ignore, str) else ignore
-        self._boxes = ClassNames("box_classes", box_classes, merge, ignore) if boxes else None
+        background = [background] if isinstance(background, str) else background
+        self._boxes = None
+        if boxes:
+            self._boxes = ClassNames("box_classes", box_classes, merge, ignore, background)
+        elif background:
+            raise InputError(f"the dataset of {images} has `background`, which is for boxes")
         self._masks = MaskClasses(mask_classes, merge, ignore) if masks else None
         self._check_names(merge, ignore)
         self.tasks = ("det",) * bool(boxes) + ("seg",) * bool(masks)

@@ -1,9 +1,12 @@
-"""Chooses the part of a training set that validation uses."""
+"""Chooses the parts of a training set that validation and cross-validation use."""
 
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
+
+from mmxconn.errors import InputError
 
 
 def held_out(groups: Sequence[str], share: float) -> np.ndarray:
@@ -26,3 +29,26 @@ def held_out(groups: Sequence[str], share: float) -> np.ndarray:
             taken += sizes[names[index]]
     chosen = chosen or {min(names, key=sizes.__getitem__)}
     return np.array([group in chosen for group in groups])
+
+
+def in_fold(groups: Sequence[str], index: int, count: int, *, origin: Path) -> np.ndarray:
+    """Mark one of `count` parts, which hold whole groups and are about as even as those allow.
+
+    A set that is all one group is cut into consecutive parts instead.
+    """
+    sizes = Counter(groups)
+    parts = len(groups) if len(sizes) == 1 else len(sizes)
+    if not 0 <= index < count or not 2 <= count <= parts:
+        raise InputError(
+            f"{origin}: cannot take fold {index} of {count}; its training set has {parts} videos, "
+            "cities, folders or single images, and folds count from 0"
+        )
+    if len(sizes) == 1:
+        return np.arange(len(groups)) * count // len(groups) == index
+    names = sorted(sizes)
+    shuffled = [names[each] for each in np.random.RandomState(0).permutation(len(names))]
+    fold_of, filled = {}, np.zeros(count, int)
+    for name in sorted(shuffled, key=sizes.__getitem__, reverse=True):
+        fold_of[name] = filled.argmin()
+        filled[fold_of[name]] += sizes[name]
+    return np.array([fold_of[group] == index for group in groups])

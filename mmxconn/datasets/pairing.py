@@ -130,6 +130,8 @@ class Pairing:
     def _instance(self, box: LabelledBox, size: Size, normalised: bool) -> dict | None:
         label = None
         if box.class_name is not None and self._box_classes:
+            if self._box_classes.is_background(box.class_name):
+                return None
             label = self._box_classes.label(box.class_name, box.place)
         limits = size * 2
         corners = [v * (s if normalised else 1) for v, s in zip(box.corners, limits, strict=True)]

@@ -14,8 +14,10 @@ from mmxconn.datasets.sources import Draw, MultiSourceDataset
 from mmxconn.errors import InputError
 from mmxconn.registry import DATA_SAMPLERS
 
+DEFAULT_INTERVAL = 100
 
-def _counts(
+
+def counts_by_source(
     setting: str, values: int | Mapping[str, int], datasets: Mapping[str, Any]
 ) -> dict[str, int]:
     """For each source: the number under its name, else under its task's, else under `default`."""
@@ -47,15 +49,15 @@ class IntervalSwitchSampler(Sampler):
         *,
         dataset: MultiSourceDataset,
         batch_sizes: int | Mapping[str, int],
-        interval: int | Mapping[str, int] | None = 100,
+        interval: int | Mapping[str, int] | None = DEFAULT_INTERVAL,
         positive_shares: Mapping[str, float] | None = None,
         seed: int = 0,
     ) -> None:
         names = list(dataset.datasets)
         self.rank, self.world_size = get_dist_info()
-        self.batch_sizes = _counts("batch_size", batch_sizes, dataset.datasets)
+        self.batch_sizes = counts_by_source("batch_size", batch_sizes, dataset.datasets)
         self.intervals = (
-            None if interval is None else _counts("interval", interval, dataset.datasets)
+            None if interval is None else counts_by_source("interval", interval, dataset.datasets)
         )
         self.dataset = dataset
         self.start = 0

@@ -331,3 +331,16 @@ def test_test_images_never_train_and_255_means_the_same_in_both(root, only):
     train, test = (FolderDataset(split=split, **options) for split in ("train", "test"))
     assert [frame["img_id"] for frame in train.frames()] == ["a", "b"]
     assert test.load_frame(0)["gt_seg_map"].max() == 255
+
+
+@pytest.mark.parametrize("listed", [["cat"], ["dog", "cat", "bird"]])
+def test_background_boxes_are_dropped_where_ignored_ones_are_regions(root, listed):
+    name, text = voc(
+        [(name, (x, 5, 9, 9), 0) for name, x in [("dog", 1), ("cat", 20), ("bird", 40)]]
+    )
+    (root / name).write_text(text, encoding="utf-8")
+    dataset = load(root, boxes="labels", box_classes=listed, background="dog", ignore=["bird"])
+    frame = dataset.load_frame(0)
+    assert dataset.classes("det") == ("cat",)
+    assert frame["gt_bboxes"][:, 0].tolist() == [20, 40]
+    assert frame["gt_ignore_flags"].tolist() == [False, True]

@@ -1,3 +1,4 @@
 Import:
   - configs/xconn/metafile.yml
+  - configs/xconn/ablations/metafile.yml
   - configs/ccnet/metafile.yml

@@ -38,3 +38,14 @@ def tiny_config(streets, tmp_path_factory):
     text = Path(__file__).with_name("tiny_config.py").read_text(encoding="utf-8")
     path.write_text(f"{text}\ndata_root = {str(streets)!r}\n", encoding="utf-8")
     return path
+
+
+@pytest.fixture(scope="session")
+def faulty_config(tiny_config):
+    path = tiny_config.with_name("faulty.py")
+    path.write_text(
+        '_base_ = "tiny.py"\n'
+        'custom_imports = dict(imports=["tests.engine.faults"])\n'
+        'custom_hooks = [dict(type="FaultHook")]\n'
+    )
+    return path

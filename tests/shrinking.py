@@ -1,4 +1,4 @@
-"""Options that make a shipped config's VGG model and run small enough for a test."""
+"""Options that make a shipped config's run short, and its VGG model narrow, for a test."""
 
 from mmxconn.apis.command_line import limit_iterations
 from mmxconn.apis.config_files import load_config
@@ -6,11 +6,13 @@ from tests.tiny_model import WIDTHS
 
 
 def shrunk_config(path, work_dir, **options):
-    narrow = {
-        "num_workers": 0,
-        "default_hooks.curves": None,
+    narrow = {"num_workers": 0, "default_hooks.curves": None, "model.backbone.pretrained": None}
+    if load_config(path).model.backbone.type == "CrossConnectedResNet":
+        cfg = load_config(path, narrow | options, work_dir)
+        limit_iterations(cfg, 2)
+        return cfg
+    narrow |= {
         "model.backbone.widths": WIDTHS,
-        "model.backbone.pretrained": None,
         "model.rpn_head.in_channels": 8,
         "model.rpn_head.feat_channels": 8,
         "model.decode_head.in_channels": 8,

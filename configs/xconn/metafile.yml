@@ -1,7 +1,7 @@
 Collections:
   - Name: Cross-connected networks
     Metadata:
-      Architecture: [VGG16, RPN, PSPNet]
+      Architecture: [VGG16, ResNet, FPN, RPN, PSPNet]
     Paper:
       Title: Cross-connected Networks for Multi-task Learning of Detection and Segmentation
     README: configs/xconn/README.md
@@ -31,3 +31,12 @@ Models:
   - Name: pennfudan_camvid_ccnet
     In Collection: Cross-connected networks
     Config: configs/xconn/pennfudan_camvid_ccnet.py
+  - Name: pennfudan_camvid_r18
+    In Collection: Cross-connected networks
+    Config: configs/xconn/pennfudan_camvid_r18.py
+  - Name: pennfudan_camvid_r18_voc
+    In Collection: Cross-connected networks
+    Config: configs/xconn/pennfudan_camvid_r18_voc.py
+  - Name: caltech_cityscapes_r50_fpn
+    In Collection: Cross-connected networks
+    Config: configs/xconn/caltech_cityscapes_r50_fpn.py

@@ -7,6 +7,7 @@ from typing import Any
 
 from mmengine.config import Config, ConfigDict
 
+from mmxconn.apis.upstream_models import joined_model
 from mmxconn.errors import InputError
 
 
@@ -19,12 +20,46 @@ def load_config(
     try:
         # mmengine prints a config several times a run, and reformatting it takes a second each.
         cfg = Config.fromfile(str(path), format_python_code=False)
-        _drop_scope(cfg._cfg_dict, cfg.get("default_scope"))
+        cfg = _with_own_variant(cfg)
         cfg.merge_from_dict(options or {})
+        cfg = expanded(cfg)
+    except InputError:
+        raise
     except Exception as error:  # a config is a program, and can raise anything
         raise InputError(f"{path}: cannot read this config: {error}") from error
     cfg.work_dir = str(work_dir or cfg.get("work_dir") or Path("work_dirs", Path(path).stem))
     return cfg
+
+
+def expanded(cfg: Config) -> Config:
+    """A copy in which `variant` and `model_from` have become the settings that they stand for."""
+    cfg = _with_own_variant(cfg)
+    if configs := cfg.pop("model_from", None):
+        cfg.model = merged(joined_model(configs, cfg), cfg.get("model") or {})
+    return cfg
+
+
+def _with_own_variant(cfg: Config) -> Config:
+    cfg = copy.deepcopy(cfg)
+    _drop_scope(cfg._cfg_dict, cfg.get("default_scope"))
+    variant = cfg.pop("variant", None) if "sources" in cfg else None  # a stock config's is its own
+    return with_variant(cfg, variant) if variant else cfg
+
+
+def with_variant(cfg: Config, variant: dict) -> Config:
+    """A variant has a key of its own in a config, because two bases can't both set `model`."""
+    cfg = overlaid(cfg, variant)
+    # mmengine leaves the mark where there was nothing to delete. These two are merged later.
+    for key in set(variant) - {"single_task", "multi_class"}:
+        _drop_delete_marks(cfg[key])
+    return cfg
+
+
+def _drop_delete_marks(settings: Any) -> None:
+    if isinstance(settings, dict):
+        settings.pop("_delete_", None)
+        for each in settings.values():
+            _drop_delete_marks(each)
 
 
 def _drop_scope(settings: Any, scope: str | None) -> None:

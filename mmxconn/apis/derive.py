@@ -13,7 +13,10 @@ from mmxconn.models.detectors.multi_task import TASK_PARTS
 
 _MAIN_HEAD = {"det": "rpn_head", "seg": "decode_head"}
 _HEADLINE_SCORE = {"det": "miss_rate", "seg": "mIoU"}
-_WIRING = ("connect", "connection", "connect_into", "shared_blocks", "shared_from")
+_WIRING = (
+    *("connect", "connected_stages", "connection", "connect_into", "dense", "isolate"),
+    *("shared_blocks", "shared_stages", "shared_from"),
+)
 
 
 def model_tasks(cfg: Config) -> list[str]:
@@ -21,9 +24,24 @@ def model_tasks(cfg: Config) -> list[str]:
     return [task for task, head in _MAIN_HEAD.items() if cfg.model.get(head)] or ["det"]
 
 
+def tuned_tasks(cfg: Config) -> list[str]:
+    """Those whose losses this step trains on."""
+    return list(cfg.train_cfg.get("tasks") or model_tasks(cfg))
+
+
+def has_rpn_alone(cfg: Config) -> bool:
+    """Such a detector has no classes."""
+    is_rpn = str((cfg.model.get("rpn_head") or {}).get("type")).endswith("RPNHead")
+    return is_rpn and not cfg.model.get("roi_head")
+
+
 def used_sources(cfg: Config, split: str) -> list[Source]:
     tasks = set(model_tasks(cfg))
     return [s for s in read_sources(cfg) if split in s.splits and tasks.intersection(s.tasks)]
+
+
+def tuned_sources(cfg: Config) -> list[Source]:
+    return [s for s in used_sources(cfg, "train") if set(s.tasks) & set(tuned_tasks(cfg))]
 
 
 def single_task_config(cfg: Config, task: str) -> Config:
@@ -36,8 +54,11 @@ def single_task_config(cfg: Config, task: str) -> Config:
     for key in unused + (["train_cfg", "test_cfg"] if other == "det" else []):
         single.model.pop(key, None)
     rates = (single.optim_wrapper.get("paramwise_cfg") or {}).get("custom_keys", {})
-    for part in TASK_PARTS[other]:
+    for part in (*TASK_PARTS[other], "connections"):
         rates.pop(part, None)
+    if single.optim_wrapper.get("paramwise_cfg") == dict(custom_keys={}):
+        del single.optim_wrapper["paramwise_cfg"]  # so that it is the same step as one without
+    single.train_cfg.pop("tasks", None)
     single.model.backbone[other] = None
     for key in _WIRING:
         single.model.backbone.pop(key, None)
@@ -47,9 +68,9 @@ def single_task_config(cfg: Config, task: str) -> Config:
 
 
 def for_training(cfg: Config) -> Config:
-    sources = used_sources(cfg, "train")
+    sources = tuned_sources(cfg)
     if not sources:
-        raise InputError(f"{cfg.filename}: no source has labels for {model_tasks(cfg)} to train on")
+        raise InputError(f"{cfg.filename}: no source has labels for {tuned_tasks(cfg)} to train on")
     cfg = _with_model_fitted(cfg)
     cfg.train_dataloader = dict(
         dataset=dict(

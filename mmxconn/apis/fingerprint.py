@@ -1,9 +1,11 @@
-"""Names a single-task step by everything that its result depends on."""
+"""Names a training step, or a test, by everything that its result depends on."""
 
 import hashlib
 import json
+import os
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,14 @@ from mmxconn.version import __version__
 
 
 def _file_digest(path: str | Path) -> str:
+    status = os.stat(path)
+    version = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    return _digest_of_version(os.path.abspath(path), version)
+
+
+@cache
+def _digest_of_version(path: str, version: tuple[int, ...]) -> str:
+    """A study names dozens of runs on the same gigabytes, which are read once."""
     digest = hashlib.sha256()
     with open(path, "rb") as file:
         while chunk := file.read(1 << 20):
@@ -32,7 +42,11 @@ def _settings(value: Any, key: str = "") -> Any:
         return {name: _settings(item, name) for name, item in value.items()}
     if isinstance(value, list | tuple):
         return [_settings(item, key) for item in value]
-    if key in ("pretrained", "checkpoint", "load_from") and value and Path(value).is_file():
+    if (
+        key in ("pretrained", "checkpoint", "load_from", "ann_file")
+        and value
+        and Path(value).is_file()
+    ):
         return _file_digest(value)
     return value
 
@@ -50,7 +64,7 @@ def _data_digest(frames: Iterable[dict]) -> str:
 
 
 def fingerprint(cfg: Config) -> str:
-    """`cfg` is a single-task config, before `for_training`."""
+    """`cfg` is one step's config, before `for_training`."""
     settings = effective_settings(cfg)
     precision = settings["model"].pop("precision", "auto")
     # Held-out frames count too: a cascade head calibrates on them.
@@ -61,5 +75,16 @@ def fingerprint(cfg: Config) -> str:
         if split in source.splits
     ]
     run = (__version__, get_world_size(), compute_dtype(precision, torch.device(get_device())))
-    text = json.dumps(_settings([settings, data, run]), sort_keys=True, default=repr)
+    return _short_digest([settings, data, run])
+
+
+def scoring_fingerprint(cfg: Config, checkpoint: Path) -> str:
+    sources = used_sources(cfg, "test")
+    settings = [(s.name, s.dataset_cfg("test"), s.metrics) for s in sources]
+    data = [_data_digest(source.build("test").frames()) for source in sources]
+    return _short_digest([dict(checkpoint=checkpoint), cfg.model, settings, data, __version__])
+
+
+def _short_digest(settings: list) -> str:
+    text = json.dumps(_settings(settings), sort_keys=True, default=repr)
     return hashlib.sha256(text.encode()).hexdigest()[:12]

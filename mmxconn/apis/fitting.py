@@ -10,7 +10,7 @@ import numpy as np
 from mmengine.config import Config
 
 from mmxconn.apis.config_files import overlaid
-from mmxconn.apis.derive import model_tasks, single_task_config, used_sources
+from mmxconn.apis.derive import has_rpn_alone, model_tasks, single_task_config, used_sources
 from mmxconn.apis.sources import AUTO, Source, read_sources
 from mmxconn.datasets.anchors import fit_anchors
 from mmxconn.datasets.statistics import box_sizes
@@ -94,6 +94,11 @@ def _fit_anchors(cfg: Config, **dataset_options: bool) -> None:
     sizes = [box_sizes(s.build("train", **dataset_options)) * s.scale for s in sources]
     if not sum(map(len, sizes)):
         raise InputError(f"{cfg.filename}: the training data has no box to fit anchors to")
+    if len(_anchors(cfg)["strides"]) > 1:
+        raise InputError(
+            f"{cfg.filename}: scales='auto' fits anchors to one map; with several, give "
+            "model.rpn_head.anchor_generator its scales and ratios"
+        )
     pooled = np.concatenate(sizes)
     is_small = np.median(np.sqrt(pooled.prod(axis=1))) < _SMALL_BOX_SIDE
     if is_small and _anchors(cfg)["strides"] == [16]:
@@ -131,11 +136,9 @@ def _detect_at_stride_8(cfg: Config) -> None:
 def _with_roi_head_if_needed(cfg: Config) -> Config:
     """`RPNHead` knows one class. The config's `multi_class` says what is added for several."""
     counts = [len(source.classes("det")) for source in read_sources(cfg) if "det" in source.tasks]
-    rpn_head = cfg.model.get("rpn_head") or {}
-    needed = max(counts, default=1) > 1 and str(rpn_head.get("type")).endswith("RPNHead")
-    if not needed or cfg.model.get("roi_head") or not cfg.get("multi_class"):
+    if max(counts, default=1) == 1 or not has_rpn_alone(cfg) or not cfg.get("multi_class"):
         return cfg
     cfg = overlaid(cfg, cfg.multi_class.to_dict())
-    cfg.model.roi_head.setdefault("in_channels", rpn_head["in_channels"])
+    cfg.model.roi_head.setdefault("in_channels", cfg.model.rpn_head.in_channels)
     cfg.model.roi_head.setdefault("featmap_strides", _anchors(cfg)["strides"])
     return cfg

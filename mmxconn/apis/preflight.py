@@ -10,7 +10,7 @@ from mmengine.config import Config
 from mmengine.optim import build_optim_wrapper
 from mmengine.registry import DefaultScope
 
-from mmxconn.apis.derive import for_inference, used_sources
+from mmxconn.apis.derive import for_inference, has_rpn_alone, model_tasks, tuned_tasks, used_sources
 from mmxconn.datasets import IntervalSwitchSampler, MultiSourceDataset
 from mmxconn.engine.checkpoints import open_checkpoint
 from mmxconn.errors import InputError
@@ -41,6 +41,11 @@ def check_start(path: str, *, resumed: bool) -> None:
 def check_run(cfg: Config, steps: dict[str, Config | Path]) -> None:
     """`steps` has each single-task step's config, or the checkpoint that takes its place."""
     _check_data(cfg)
+    if not set(tuned_tasks(cfg)) <= set(model_tasks(cfg)):
+        raise InputError(
+            f"{cfg.filename}: train_cfg.tasks is {cfg.train_cfg.tasks!r}; expected a list of the "
+            f"model's tasks, {model_tasks(cfg)}"
+        )
     joined = _check_step(cfg, "the config")
     if path := cfg.get("resume_from"):
         copy_weights(joined.state_dict(), open_checkpoint(path)["state_dict"], path)
@@ -93,11 +98,11 @@ def _check_meaning(meta: dict, cfg: Config, task: str, path: Path) -> None:
     """Weights of the right shape can still stand for other classes or anchors."""
     own = list(cfg.checkpoint_meta.classes.get(task, ()))
     stored = meta.get("classes", {}).get(task) or meta.get("dataset_meta", {}).get("classes", ())
-    is_classless = task == "det" and not cfg.model.get("roi_head")
+    is_classless = task == "det" and has_rpn_alone(cfg)
     if not is_classless and any(n in own and own.index(n) != i for i, n in enumerate(stored)):
         raise InputError(f"{path}: its classes are {list(stored)}, but the data's are {own}")
     anchors = (meta.get("model", {}).get("rpn_head") or {}).get("anchor_generator", {})
     for key in ("strides", "ratios", "scales") if task == "det" and anchors else ():
-        expected = cfg.model.rpn_head.anchor_generator.get(key, ())
+        expected = cfg.model.rpn_head.get("anchor_generator", {}).get(key, ())
         if list(anchors.get(key, ())) != list(expected):
             raise InputError(f"{path}: its anchors' {key} are {anchors.get(key)}, not {expected}")

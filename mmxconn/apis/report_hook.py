@@ -7,7 +7,7 @@ from typing import Any
 from mmengine.dist import is_main_process
 from mmengine.hooks import Hook
 
-from mmxconn.apis.sources import file_stem
+from mmxconn.apis.sources import unused_stem
 from mmxconn.atomic import atomic_write
 from mmxconn.evaluation.metrics import MissRate
 from mmxconn.registry import HOOKS
@@ -26,18 +26,10 @@ class MissRateReportHook(Hook):
         for metric in runner.test_loop.evaluator.metrics:
             if not isinstance(metric, MissRate) or not metric.subset_results:
                 continue
-            stem = _unused_stem(metric.prefix, used_stems)
+            name = f"{metric.prefix}_miss_rate" if metric.prefix else "miss_rate"
+            stem = unused_stem(name, used_stems)
             figure_path = Path(runner.work_dir) / f"{stem}.png"
             save_miss_rate_plot({detector: metric.subset_results}, figure_path)
             with atomic_write(figure_path.with_suffix(".json")) as file:
                 file.write(json.dumps({detector: metric.records}, indent=2).encode())
             runner.logger.info(f"Saved the miss rate figure and record: {figure_path}, .json")
-
-
-def _unused_stem(prefix: str | None, used: set[str]) -> str:
-    """A prefix may hold slashes, and two may differ only in what a file name can't hold."""
-    stem = file_stem(f"{prefix}_miss_rate") if prefix else "miss_rate"
-    if stem.lower() in used:
-        stem = f"{stem}_{len(used) + 1}"
-    used.add(stem.lower())
-    return stem

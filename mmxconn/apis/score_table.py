@@ -33,7 +33,7 @@ def format_table(records: Mapping[str, Sequence[Record]]) -> str:
             parts = [*mean, *record["classes"].items()] if mean else [(*record["classes"], record)]
             for class_name, scores in parts:
                 names = {"Subset": record["subset"], "Detections": detector, "Class": class_name}
-                cells = {key: _printable(name) for key, name in names.items()} | _cells(scores)
+                cells = {key: printable(name) for key, name in names.items()} | _cells(scores)
                 rows.append([cells.get(header, "") for header in headers])
     alignment = ["left" if header in _NAME_COLUMNS else "right" for header in headers]
 
@@ -41,7 +41,7 @@ def format_table(records: Mapping[str, Sequence[Record]]) -> str:
     lines = [
         f"Protocol: {first['protocol']}, {len(references)} points from {references[0]:g} to "
         f"{references[-1]:g} FPPI",
-        f"Annotations: {_printable(first['annotations'])} ({first['images']:,} images, "
+        f"Annotations: {printable(first['annotations'])} ({first['images']:,} images, "
         f"{first['boxes']:,} boxes and ignore regions)",
         "",
         tabulate(rows, headers, disable_numparse=True, colalign=alignment),
@@ -52,7 +52,7 @@ def format_table(records: Mapping[str, Sequence[Record]]) -> str:
             "{seed}.".format(**first["bootstrap"])
         )
     if columns["Difference"]:
-        lines.append(f"Differences are paired, from {_printable(baseline)}; below 0 is better.")
+        lines.append(f"Differences are paired, from {printable(baseline)}; below 0 is better.")
     return "\n".join(lines)
 
 
@@ -71,6 +71,6 @@ def _cells(scores: Record) -> dict[str, str]:
     return cells
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """Show a line break or an escape code in a name, in place of obeying it."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

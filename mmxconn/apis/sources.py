@@ -100,3 +100,12 @@ def read_sources(cfg: Config) -> list[Source]:
 
 def file_stem(source_name: str) -> str:
     return re.sub(r"[^\w-]", "_", source_name)
+
+
+def unused_stem(name: str, used: set[str]) -> str:
+    """A name may hold slashes, and two may differ only in what a file name can't hold."""
+    stem = file_stem(name)
+    if stem.lower() in used:
+        stem = f"{stem}_{len(used) + 1}"
+    used.add(stem.lower())
+    return stem

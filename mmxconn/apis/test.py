@@ -2,11 +2,14 @@
 
 import copy
 import json
+from collections.abc import Sequence
 from pathlib import Path
 
 from mmengine.config import Config
 from mmengine.dist import is_main_process
+from mmengine.hooks import Hook
 
+from mmxconn.apis.config_files import expanded
 from mmxconn.apis.fitting import fitted_to_checkpoint
 from mmxconn.apis.pictures import PicturesHook
 from mmxconn.apis.report_hook import MissRateReportHook
@@ -15,15 +18,20 @@ from mmxconn.errors import InputError
 
 
 def test(
-    cfg: Config, checkpoint: str | Path, *, show_dir: str | Path | None = None
+    cfg: Config,
+    checkpoint: str | Path,
+    *,
+    show_dir: str | Path | None = None,
+    hooks: Sequence[Hook] = (),
 ) -> dict[str, float]:
     """Return the scores, and save them as `scores.json` in the work dir."""
     is_joint = "sources" in cfg
-    cfg = fitted_to_checkpoint(cfg, checkpoint) if is_joint else copy.deepcopy(cfg)
+    cfg = fitted_to_checkpoint(expanded(cfg), checkpoint) if is_joint else copy.deepcopy(cfg)
     if show_dir and not is_joint:
         _turn_on_stock_pictures(cfg, Path(show_dir))
     runner = testing_runner(cfg, str(checkpoint))
-    runner.register_hook(MissRateReportHook())
+    for hook in (MissRateReportHook(), *hooks):
+        runner.register_hook(hook)
     if show_dir and is_joint:
         runner.register_hook(PicturesHook(Path(show_dir)))
     scores = runner.test()

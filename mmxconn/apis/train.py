@@ -5,11 +5,13 @@ import gc
 import glob
 import logging
 import secrets
+from collections.abc import Sequence
 from pathlib import Path
 
 from mmengine.config import Config
 from mmengine.logging import print_log
 
+from mmxconn.apis.config_files import expanded
 from mmxconn.apis.derive import model_tasks, single_task_config
 from mmxconn.apis.fingerprint import fingerprint
 from mmxconn.apis.fitting import fitted_to_data
@@ -29,9 +31,14 @@ from mmxconn.errors import InputError
 _STEP_KEYS = {"checkpoint", "custom_hooks", "load_from", "param_scheduler", "source_defaults"}
 
 
-def train(cfg: Config) -> Path:
-    """Train as `cfg` says, and return the work dir. A stock config is a single step."""
+def train(cfg: Config, *, reuse_from: Sequence[Path] = ()) -> Path:
+    """Train as `cfg` says, and return the work dir. A stock config is a single step.
+
+    Finished single-task steps are taken from the work dirs beside this one, and from those in the
+    folders `reuse_from`.
+    """
     join_process_group(cfg.get("launcher", "none"), cfg.get("env_cfg", {}).get("dist_cfg", {}))
+    cfg = expanded(cfg) if "sources" in cfg else cfg
     work_dir, is_joint = Path(cfg.work_dir), "sources" in cfg
     resumes = cfg.get("resume") and on_main_process(lambda: resumable_checkpoints(work_dir))
     start = cfg.get("resume_from") or (not resumes and cfg.get("load_from"))
@@ -55,13 +62,19 @@ def train(cfg: Config) -> Path:
         if not resumes or cfg.get("resume_from"):
             on_main_process(lambda: _save_config(cfg))
         cfg.single_task_checkpoints = {
-            task: str(step if isinstance(step, Path) else _trained(step, task))
+            task: str(step if isinstance(step, Path) else _trained(step, task, reuse_from))
             for task, step in steps.items()
         }
         if resumes or set(steps) >= set(model_tasks(cfg)):
             without_pretrained(cfg.model.backbone)
         training_runner(cfg).train()
     return work_dir
+
+
+def check_procedure(cfg: Config) -> None:
+    """Raise now what `train` would raise before its first step. `cfg` is fitted to its data."""
+    _check_step_entries(cfg)
+    check_run(cfg, _single_task_steps(cfg))
 
 
 def _settle_seed(cfg: Config, steps: dict[str, Config | Path]) -> None:
@@ -132,11 +145,11 @@ def _save_config(cfg: Config) -> None:
         saved.dump(str(path))
 
 
-def _trained(cfg: Config, task: str) -> Path:
+def _trained(cfg: Config, task: str, reuse_from: Sequence[Path]) -> Path:
     """The step's final weights: those of an identical step if there is one, or else new ones."""
     work_dir = Path(cfg.work_dir)
     step = Path("single_task", f"{task}-{on_main_process(lambda: fingerprint(cfg))}")
-    if finished := on_main_process(lambda: _finished(work_dir, step)):
+    if finished := on_main_process(lambda: _finished(work_dir, step, reuse_from)):
         print_log(f"Reusing the {task} step: {finished}", "current")
         return finished
     others = [
@@ -157,8 +170,11 @@ def _trained(cfg: Config, task: str) -> Path:
     return work_dir / step / FINAL
 
 
-def _finished(work_dir: Path, step: Path) -> Path | None:
+def _finished(work_dir: Path, step: Path, reuse_from: Sequence[Path]) -> Path | None:
     """Neighbouring work dirs are only read, so runs side by side can't disturb each other."""
-    neighbours = Path(glob.escape(str(work_dir.absolute().parent)), "*", step, FINAL)
     own = work_dir / step / FINAL
-    return first_readable([own] * own.exists() + sorted(map(Path, glob.glob(str(neighbours)))))
+    found = [own] * own.exists()
+    for folder in (work_dir.absolute().parent, *reuse_from):
+        pattern = Path(glob.escape(str(folder)), "*", step, FINAL)
+        found += sorted(map(Path, glob.glob(str(pattern))))
+    return first_readable(found)

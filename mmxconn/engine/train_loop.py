@@ -1,6 +1,7 @@
 """The training loop over several sources."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -11,7 +12,7 @@ from mmengine.runner.loops import BaseLoop
 from torch import Tensor
 from torch.utils.data import DataLoader
 
-from mmxconn.datasets.sampler import IntervalSwitchSampler
+from mmxconn.datasets.sampler import DEFAULT_INTERVAL, IntervalSwitchSampler
 from mmxconn.datasets.seeding import derive_seed, seed_generators
 from mmxconn.datasets.sources import collate_by_source
 from mmxconn.engine.distributed import unwrap
@@ -26,7 +27,8 @@ class MultiTaskLoop(IterBasedTrainLoop):
 
     `interval` is one number, a number for each source, or None to sum all sources' losses in every
     iteration. `dataloader` has a `MultiSourceDataset`, the sampler's `batch_sizes` and
-    `positive_shares`, and any further arguments of torch's `DataLoader`.
+    `positive_shares`, and any further arguments of torch's `DataLoader`. `tasks` limits the losses
+    to those of `det` or `seg`.
     """
 
     def __init__(
@@ -35,8 +37,9 @@ class MultiTaskLoop(IterBasedTrainLoop):
         dataloader: dict,
         *,
         max_iters: int,
-        interval: int | dict[str, int] | None = 100,
+        interval: int | dict[str, int] | None = DEFAULT_INTERVAL,
         val_interval: int = 1000,
+        tasks: Sequence[str] | None = None,
     ) -> None:
         if min(max_iters, val_interval) < 1:
             raise InputError(
@@ -61,6 +64,7 @@ class MultiTaskLoop(IterBasedTrainLoop):
         self._max_iters, self._max_epochs = int(max_iters), 1
         self._iter, self._epoch = 0, 0
         self.val_interval = val_interval
+        self._loss_options = dict(tasks=tasks) if tasks else {}  # mmdet's detectors take none
         self.stop_training = False
         self.stop_request = StopRequest()
         self.owes_validation = False
@@ -111,7 +115,8 @@ class MultiTaskLoop(IterBasedTrainLoop):
             last = index == len(batches) - 1
             with model.no_sync() if self._may_delay_averaging() else nullcontext():
                 data = unwrap(model).data_preprocessor(batch, training=True)
-                loss, values = self._total(model(**data, mode="loss"), data["data_samples"])
+                losses = model(**data, mode="loss", **self._loss_options)
+                loss, values = self._total(losses, data["data_samples"])
                 # mmengine counts an iteration for each `backward`; this one may have several.
                 optimizer._inner_count = self._iter
                 optimizer.backward(optimizer.scale_loss(loss))

@@ -1,6 +1,8 @@
 """How far a miss rate would move on another test set of the same size."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from statistics import fmean
 
 import numpy as np
@@ -59,15 +61,17 @@ def bootstrap(result: SubsetResult, *, resamples: int = 1000, seed: int = 0) -> 
     check_resamples(resamples)
     if seed < 0:
         raise InputError(f"the seed can't be negative, got {seed}")
-    generator = np.random.default_rng(seed)
-    count = result.image_count
-    samples: list[float] = []
-    while len(samples) < resamples:
-        # Matching never crosses images, so a resample only reweights the matches already made.
-        draws = np.bincount(generator.integers(count, size=count), minlength=count)
-        if rates := result.class_miss_rates(draws):
-            samples.append(fmean(rates.values()))
+    # Matching never crosses images, so a resample only reweights the matches already made.
+    by_class = filter(None, map(result.class_miss_rates, image_draws(result.image_count, seed)))
+    samples = [fmean(rates.values()) for rates in islice(by_class, resamples)]
     return Bootstrap(estimate=result.miss_rate, samples=np.array(samples), seed=seed)
+
+
+def image_draws(count: int, seed: int = 0) -> Iterator[np.ndarray]:
+    """Resamples without end, each as how often it holds each of `count` images."""
+    generator = np.random.default_rng(seed)
+    while True:
+        yield np.bincount(generator.integers(count, size=count), minlength=count)
 
 
 def _percentile_interval(estimate: float, samples: np.ndarray) -> Interval:

@@ -46,24 +46,33 @@ class Curve:
         `floored` takes no point below half a missed box, since one zero would make the mean zero.
         `draws` is how often each image counts, in a resample; NaN if that holds no counted box.
         """
+        if not (self.box_count if draws is None else draws @ self.boxes_per_image):
+            return math.nan
+        miss_rates = self.miss_rates_at(references, floored=floored, draws=draws)
+        return float(np.exp(np.log(miss_rates).mean())) if miss_rates.all() else 0.0
+
+    def miss_rates_at(
+        self, references: tuple[float, ...], *, floored: bool, draws: np.ndarray | None = None
+    ) -> np.ndarray:
         if draws is None:
             draws = np.ones_like(self.boxes_per_image)
-        box_count = int((draws * self.boxes_per_image).sum())
-        if box_count == 0:
-            return math.nan
+        box_count = int(draws @ self.boxes_per_image)
         weights = draws[self.images]
         found = np.cumsum(weights * self.hits)
         fppi = (np.cumsum(weights) - found) / draws.sum()
         point_counts = np.searchsorted(fppi, references, side="right")
         miss_rates = 1 - np.append(0, found)[point_counts] / box_count
-        if floored:
-            miss_rates = np.maximum(miss_rates, 0.5 / box_count)
-        return float(np.exp(np.log(miss_rates).mean())) if miss_rates.all() else 0.0
+        return np.maximum(miss_rates, 0.5 / box_count) if floored else miss_rates
 
-    def average_precision(self) -> float:
+    def average_precision(self, draws: np.ndarray | None = None) -> float:
         """COCO's: the best precision at or above each of 101 recalls, averaged; from 0 to 1."""
-        found = np.cumsum(self.hits)
+        hits, box_count = self.hits, self.box_count
+        if draws is not None:
+            hits, box_count = hits.repeat(draws[self.images]), int(draws @ self.boxes_per_image)
+        if box_count == 0:
+            return math.nan
+        found = np.cumsum(hits)
         precision = found / np.arange(1, len(found) + 1)
         best_from_here = np.maximum.accumulate(precision[::-1])[::-1]
-        first_points = np.searchsorted(found / self.box_count, np.linspace(0, 1, 101))
+        first_points = np.searchsorted(found / box_count, np.linspace(0, 1, 101))
         return float(np.append(best_from_here, 0)[first_points].mean())

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
@@ -46,8 +47,28 @@ def figure_format(path: Path) -> str:
 
 
 def save_miss_rate_plot(results: Results, path: Path) -> None:
+    figure_format(path)  # before the drawing, which takes a while
+    _save(plot_miss_rates(results), path)
+
+
+def save_mean_curves(
+    curves: Mapping[str, np.ndarray], fppi: np.ndarray, *, title: str, path: Path
+) -> None:
+    """Under each label are several runs' miss rates at `fppi`. Draws their mean and their range."""
+    figure = Figure(figsize=(7, 5.2), layout="constrained")
+    axes = figure.add_subplot()
+    bottom = min(0.18, 0.8 * max(1e-3, min(runs.min() for runs in curves.values())))
+    for style, (label, runs) in enumerate(curves.items()):
+        runs = np.maximum(runs, bottom)
+        (line,) = axes.plot(fppi, runs.mean(axis=0), label=_shorten(label), **_line(style))
+        extremes = runs.min(axis=0), runs.max(axis=0)
+        axes.fill_between(fppi, *extremes, step="post", color=line.get_color(), alpha=0.08, lw=0)
+    _dress(axes, (fppi[0], fppi[-1]), bottom, _shorten(title), None)
+    _save(figure, path)
+
+
+def _save(figure: Figure, path: Path) -> None:
     extension = figure_format(path)
-    figure = plot_miss_rates(results)
     with atomic_write(path) as file:
         figure.savefig(file, format=extension, dpi=120)
 
@@ -76,29 +97,39 @@ def _draw_subset(axes: Axes, results: Mapping[str, SubsetResult], styles: dict[s
             # A log axis has no zero, so zeros are drawn on its edge.
             np.maximum(fppi, left),
             np.maximum(miss_rates, bottom),
-            drawstyle="steps-post",
-            color=colormaps["tab10"](style % 10),
-            linestyle=_LINE_STYLES[style // 10 % len(_LINE_STYLES)],
-            linewidth=2,
             label=f"{miss_rate:.2f}% {_shorten(name)}",
+            **_line(style),
         )
+    axes.axvspan(references[0], references[-1], color="black", alpha=0.04, linewidth=0)
+    title = (
+        f"{_shorten(first.subset.name)} ({first.protocol.name}, "
+        f"{_shorten(Path(first.source).name)})\n"
+        f"{first.counted_box_count:,} boxes in {first.image_count:,} images"
+    )
+    legend_title = f"best {len(shown)} of {len(entries)}" if len(shown) < len(entries) else None
+    _dress(axes, (left, right), bottom, title, legend_title)
 
+
+def _line(style: int) -> dict[str, Any]:
+    return dict(
+        drawstyle="steps-post",
+        color=colormaps["tab10"](style % 10),
+        linestyle=_LINE_STYLES[style // 10 % len(_LINE_STYLES)],
+        linewidth=2,
+    )
+
+
+def _dress(
+    axes: Axes, fppi: tuple[float, float], bottom: float, title: str, legend_title: str | None
+) -> None:
     axes.set(xscale="log", yscale="log", xlabel="false positives per image", ylabel="miss rate")
     ticks = [tick for tick in _MISS_RATE_TICKS if tick >= bottom]
     axes.set_yticks(ticks, [f"{tick:g}" for tick in ticks], fontsize="small")
     axes.yaxis.set_minor_locator(NullLocator())
-    axes.set(xlim=(left, right), ylim=(bottom, 1.03))
+    axes.set(xlim=fppi, ylim=(bottom, 1.03))
     axes.grid(alpha=0.4)
-    axes.axvspan(references[0], references[-1], color="black", alpha=0.04, linewidth=0)
-    axes.set_title(
-        f"{_shorten(first.subset.name)} ({first.protocol.name}, "
-        f"{_shorten(Path(first.source).name)})\n"
-        f"{first.counted_box_count:,} boxes in {first.image_count:,} images",
-        fontsize="medium",
-        parse_math=False,
-    )
-    title = f"best {len(shown)} of {len(entries)}" if len(shown) < len(entries) else None
-    legend = axes.legend(loc="lower left", fontsize="small", title=title)
+    axes.set_title(title, fontsize="medium", parse_math=False)
+    legend = axes.legend(loc="lower left", fontsize="small", title=legend_title)
     legend.set_in_layout(False)
     for text in legend.get_texts():
         text.set_parse_math(False)

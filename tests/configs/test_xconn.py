@@ -1,49 +1,21 @@
 """Every config of the family builds, trains all its steps and tests, at a narrow width."""
 
-import shutil
-
-import numpy as np
 import pytest
 import yaml
-from PIL import Image
 
 from mmxconn.apis.config_files import load_config
-from mmxconn.apis.derive import for_inference
+from mmxconn.apis.derive import for_inference, single_task_config
+from mmxconn.apis.fingerprint import fingerprint
 from mmxconn.apis.fitting import fitted_to_data
 from mmxconn.apis.sources import read_sources
 from mmxconn.apis.test import test as run_test
 from mmxconn.apis.train import train
 from mmxconn.registry import MODELS
-from tests.landscapes import write_birds
 from tests.shrinking import shrunk_config
 from tests.tiny_model import REPO, losses_of, sample
 
 # own_data.py has no sources, and has tests of its own.
 CONFIGS = sorted(set((REPO / "configs/xconn").glob("*.py")) - {REPO / "configs/xconn/own_data.py"})
-
-
-@pytest.fixture(scope="module")
-def data_root(streets, tmp_path_factory):
-    """Drawn data in the layout of each dataset that a config names."""
-    root = shutil.copytree(streets, tmp_path_factory.mktemp("layouts") / "data")
-    write_birds(root / "birds")
-    image = Image.open(next(root.glob("cityscapes/leftImg8bit/val/*/*.png")))
-    mask = Image.fromarray(
-        np.tile(np.arange(384, dtype=np.uint16) // 32, (192, 1)).astype(np.uint8)
-    )
-    annotation = "Objects with ground truth : 1\nBounding box for object 1 : (20, 9) - (80, 180)\n"
-    for folder in ("train", "trainannot", "val", "valannot"):
-        (root / "CamVid" / folder).mkdir(parents=True)
-        for video in "ab":
-            (mask if "annot" in folder else image).save(root / "CamVid" / folder / f"{video}_0.png")
-    for folder in ("PNGImages", "Annotation"):
-        (root / "PennFudanPed" / folder).mkdir(parents=True)
-    for name in "abc":
-        image.save(root / f"PennFudanPed/PNGImages/{name}.png")
-        (root / f"PennFudanPed/Annotation/{name}.txt").write_text(annotation)
-    (root / "PennFudanPed/train.txt").write_text("a\nb\n")
-    (root / "PennFudanPed/test.txt").write_text("c\n")
-    return str(root)
 
 
 @pytest.mark.parametrize("path", CONFIGS, ids=lambda path: path.stem)
@@ -102,3 +74,14 @@ def test_birds_scores_a_real_4k_frame_in_tiles(data_root, real_data, tmp_path):
     scores = run_test(cfg, train(cfg) / "final.pth")
     assert (scores["birds_b/images"], scores["birds_b/counted_boxes"]) == (1, 5)
     assert scores["birds_a/counted_boxes"] == 2
+
+
+def test_voc_scores_people_alone_and_reuses_its_parents_steps(data_root):
+    parent, child = (
+        load_config(REPO / f"configs/xconn/pennfudan_camvid_r18{end}.py", {"data_root": data_root})
+        for end in ("", "_voc")
+    )
+    frame = read_sources(child)[-1].build("test").load_frame(0)
+    assert frame["gt_ignore_flags"].tolist() == [False]  # a box on the dog is a false positive
+    for task in ("det", "seg"):
+        assert len({fingerprint(single_task_config(cfg, task)) for cfg in (parent, child)}) == 1

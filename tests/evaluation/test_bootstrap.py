@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -63,3 +65,16 @@ def test_a_resample_without_a_box_is_drawn_again():
 def test_resamples_are_bounded(resamples):
     with pytest.raises(InputError, match="100 to 100,000"):
         bootstrap(finding(1, of=2), resamples=resamples)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_resamples_average_precision_is_that_of_its_images_copied_out(seed):
+    ground_truth, detections = random_scene(seed, image_count=30)
+    generator = np.random.default_rng(seed)
+    detections.scores[:] += generator.random(len(detections.scores))
+    curve = score(ground_truth, detections, PLAIN)[0].curves["person"]
+    drawn = generator.integers(30, size=30)
+    rows = np.concatenate([np.flatnonzero(curve.images == image) for image in drawn])
+    rows = rows[np.argsort(-curve.scores[rows])]
+    copied = replace(curve, hits=curve.hits[rows], boxes_per_image=curve.boxes_per_image[drawn])
+    assert curve.average_precision(np.bincount(drawn, minlength=30)) == copied.average_precision()

@@ -1,0 +1,2 @@
+# The config as it is.
+variant = dict()

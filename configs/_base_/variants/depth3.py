@@ -1,0 +1,2 @@
+# Connections in the first three stages only.
+variant = dict(model=dict(backbone=dict(connected_stages=3)))

@@ -1,0 +1,2 @@
+# The segmentation loss counts ten times.
+variant = dict(model=dict(seg_weight=10.0))

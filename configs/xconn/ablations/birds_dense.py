@@ -1,0 +1,1 @@
+_base_ = ["../birds.py", "../../_base_/variants/dense.py"]

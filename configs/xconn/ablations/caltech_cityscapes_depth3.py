@@ -1,0 +1,1 @@
+_base_ = ["../caltech_cityscapes.py", "../../_base_/variants/depth3.py"]

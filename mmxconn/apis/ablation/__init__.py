@@ -1,0 +1,1 @@
+"""The study behind tools/ablate.py."""

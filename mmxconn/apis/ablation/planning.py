@@ -1,0 +1,125 @@
+"""Turns a config and its variants into runs, and checks them all before the first trains."""
+
+import logging
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from mmengine.config import Config
+from mmengine.logging import print_log
+
+from mmxconn.apis.ablation.equal_updates import updates_by_task, with_updates_of
+from mmxconn.apis.ablation.variant_files import BASELINE
+from mmxconn.apis.config_files import overlaid, with_variant
+from mmxconn.apis.derive import model_tasks, used_sources
+from mmxconn.apis.fingerprint import fingerprint
+from mmxconn.apis.fitting import fitted_to_data
+from mmxconn.apis.preflight import naming_mistakes
+from mmxconn.apis.sources import file_stem, read_sources
+from mmxconn.apis.train import check_procedure
+from mmxconn.errors import InputError
+
+MAX_REPEATS = 100
+
+
+@dataclass(frozen=True)
+class Plan:
+    repeats: dict[str, dict[str, Config]]  # by seed or fold, then by variant
+    left_out: dict[str, str]  # the variants that don't fit the config, each with the reason
+    is_cross_validation: bool
+
+
+def plan_study(
+    cfg: Config,
+    variants: Mapping[str, dict],
+    *,
+    optional: Collection[str],
+    seeds: int,
+    folds: int | None,
+) -> Plan:
+    """With `folds`, there is one repeat for each of those in place of `seeds`."""
+    _check_study(cfg, seeds, folds)
+    first_seed = (cfg.get("randomness") or {}).get("seed") or 0
+    repeats, left_out = {}, {}
+    for index in range(folds or seeds):
+        label = f"fold_{index}_of_{folds}" if folds else f"seed_{first_seed + index}"
+        runs: dict[str, Config] = {}
+        for name, variant in variants.items():
+            run = overlaid(
+                with_variant(cfg, variant), dict(randomness=dict(seed=first_seed + index))
+            )
+            run = _on_fold(run, index, folds) if folds else run
+            try:
+                runs[name] = _prepared(run, runs.get(BASELINE), check=not index or name == BASELINE)
+            except InputError as error:
+                if name == BASELINE:
+                    raise
+                if name not in optional:
+                    raise InputError(f"the variant {name}: {error}") from error
+                left_out[name] = str(error)
+                print_log(f"Leaving out {name}: {error}", "current", logging.WARNING)
+                continue
+            folder = f"{file_stem(name)}-{fingerprint(runs[name])}"
+            runs[name].work_dir = str(Path(cfg.work_dir, label, folder))
+        variants = {name: variants[name] for name in runs}
+        repeats[label] = runs
+    return Plan(repeats, left_out, is_cross_validation=bool(folds))
+
+
+def _check_study(cfg: Config, seeds: int, folds: int | None) -> None:
+    if not 1 <= seeds <= MAX_REPEATS or (folds is not None and not 2 <= folds <= MAX_REPEATS):
+        raise InputError(
+            f"a study takes 1 to {MAX_REPEATS} seeds or 2 to {MAX_REPEATS} folds, "
+            f"got {seeds if folds is None else folds}"
+        )
+    if cfg.get("launcher", "none") != "none":
+        raise InputError("a study runs in one process; start it without torchrun or --launcher")
+    with naming_mistakes(cfg, "sources"):
+        trained = used_sources(cfg, "train") if "sources" in cfg else []
+        is_joint = {t for source in trained for t in source.tasks} == {"det", "seg"}
+    if not is_joint or len(model_tasks(cfg)) < 2:
+        raise InputError(f"{cfg.filename}: a study needs both heads, and boxes and masks to train")
+    if cfg.get("load_from") or cfg.get("resume_from"):
+        raise InputError(
+            f"{cfg.filename}: starts from a joined checkpoint, so no variant would be single-task. "
+            "Give each task's start as single_task.det.checkpoint and single_task.seg.checkpoint."
+        )
+
+
+def _on_fold(cfg: Config, index: int, count: int) -> Config:
+    """A part of each training set stands in for its test set. No test set is scored."""
+    sources = {
+        source.name: dict(
+            dataset=dict(fold=(index, count)), splits=sorted({*source.splits, "test"})
+        )
+        if "train" in source.splits
+        else None
+        for source in read_sources(cfg)
+    }
+    return overlaid(cfg, dict(sources=sources))
+
+
+def _prepared(cfg: Config, baseline: Config | None, *, check: bool) -> Config:
+    with naming_mistakes(cfg, "sources"):
+        cfg = fitted_to_data(cfg)
+    if check:
+        check_procedure(cfg)
+        _check_test_sets(cfg, baseline)
+    cfg.resume = True
+    return cfg if baseline is None else with_updates_of(cfg, updates_by_task(baseline))
+
+
+def _check_test_sets(cfg: Config, baseline: Config | None) -> None:
+    def tests(each: Config) -> dict:
+        return {s.name: (s.dataset, s.metrics) for s in used_sources(each, "test")}
+
+    if baseline is not None:
+        if tests(cfg) != tests(baseline):
+            raise InputError("it changes the test sets or metrics, so its scores can't be compared")
+        return
+    sources = used_sources(cfg, "test")
+    if not any(source.metrics_by_task(source.tasks) for source in sources):
+        raise InputError(f"{cfg.filename}: no source has both a test split and `metrics`")
+    for source in sources:
+        with naming_mistakes(cfg, f"sources.{source.name}"):
+            source.build("test")

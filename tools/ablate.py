@@ -1,0 +1,41 @@
+"""Did joint training help? Train and test a config's variants, against single-task networks.
+
+Run it again to go on where it stopped, or to add variants or seeds.
+"""
+
+from mmxconn.apis.ablation.variant_files import shipped_variants
+from mmxconn.apis.command_line import config_from, config_parser, limit_iterations
+from mmxconn.errors import exit_on_input_error
+
+
+def main() -> None:
+    parser = config_parser(__doc__)
+    parser.add_argument(
+        "--variants",
+        nargs="+",
+        metavar="NAME",
+        help="files of your own, or some of: " + ", ".join(shipped_variants()) + ". "
+        "single_task always runs. Default: the rows of the paper's tables.",
+    )
+    repeats = parser.add_mutually_exclusive_group()
+    repeats.add_argument("--seeds", type=int, default=3, help="runs of each variant (default: 3)")
+    repeats.add_argument(
+        "--folds",
+        type=int,
+        help="cross-validate on the training data, to choose settings without the test sets",
+    )
+    parser.add_argument("--max-iters", type=int, help="the length of every step, for a trial run")
+    args = parser.parse_args()
+    with exit_on_input_error():
+        cfg = config_from(args)
+        if args.max_iters is not None:
+            limit_iterations(cfg, args.max_iters)
+
+        from mmxconn.apis.ablation.study import ablate  # loads torch
+
+        report = ablate(cfg, args.variants, seeds=args.seeds, folds=args.folds)
+        print(f"\n{report.read_text(encoding='utf-8')}\nSaved as {report}, with a CSV and figures.")
+
+
+if __name__ == "__main__":
+    main()

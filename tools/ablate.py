@@ -1,6 +1,6 @@
 """Did joint training help? Train and test a config's variants, against single-task networks.
 
-Run it again to go on where it stopped, or to add variants or seeds.
+Run it again to go on where it stopped. Finished runs are reused, also with more seeds or variants.
 """
 
 from mmxconn.apis.ablation.variant_files import shipped_variants

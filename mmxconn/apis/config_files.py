@@ -35,7 +35,13 @@ def expanded(cfg: Config) -> Config:
     """A copy in which `variant` and `model_from` have become the settings that they stand for."""
     cfg = _with_own_variant(cfg)
     if configs := cfg.pop("model_from", None):
-        cfg.model = merged(joined_model(configs, cfg), cfg.get("model") or {})
+        if "type" in (own := cfg.get("model") or {}):
+            raise InputError(
+                f"{cfg.filename}: has model_from, and a whole `model` too. To drop an inherited "
+                "one, set model = dict(_delete_=True)."
+            )
+        cfg.model = merged(joined_model(configs, cfg), own)
+        _drop_delete_marks(cfg.model)
     return cfg
 
 
@@ -49,8 +55,9 @@ def _with_own_variant(cfg: Config) -> Config:
 def with_variant(cfg: Config, variant: dict) -> Config:
     """A variant has a key of its own in a config, because two bases can't both set `model`."""
     cfg = overlaid(cfg, variant)
-    # mmengine leaves the mark where there was nothing to delete. These two are merged later.
-    for key in set(variant) - {"single_task", "multi_class"}:
+    # mmengine leaves the mark where there was nothing to delete. These keys are merged later.
+    later = {"single_task", "multi_class", *["model"] * ("model_from" in cfg)}
+    for key in set(variant) - later:
         _drop_delete_marks(cfg[key])
     return cfg
 

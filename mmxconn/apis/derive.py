@@ -14,7 +14,7 @@ from mmxconn.models.detectors.multi_task import TASK_PARTS
 _MAIN_HEAD = {"det": "rpn_head", "seg": "decode_head"}
 _HEADLINE_SCORE = {"det": "miss_rate", "seg": "mIoU"}
 _WIRING = (
-    *("connect", "connected_stages", "connection", "connect_into", "dense", "isolate"),
+    *("connect", "connected_stages", "connection", "connect_into", "dense"),
     *("shared_blocks", "shared_stages", "shared_from"),
 )
 
@@ -175,8 +175,9 @@ def _fit_head(cfg: Config, task: str, classes: tuple[str, ...]) -> None:
         head = roi_head.get("bbox_head", roi_head)
     else:
         head = cfg.model.rpn_head
-    if head.setdefault("num_classes", len(classes)) != len(classes):
-        raise InputError(
-            f"{cfg.filename}: {head.type} has num_classes={head.num_classes}, but the data has "
-            f"{len(classes)}: {', '.join(classes)}"
-        )
+    for each in head if isinstance(head, list) else [head]:  # Cascade R-CNN has several
+        if each.setdefault("num_classes", len(classes)) != len(classes):
+            raise InputError(
+                f"{cfg.filename}: {each.type} has num_classes={each.num_classes}, but the data has "
+                f"{len(classes)}: {', '.join(classes)}"
+            )

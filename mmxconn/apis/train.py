@@ -50,7 +50,7 @@ def train(cfg: Config, *, reuse_from: Sequence[Path] = ()) -> Path:
         with naming_mistakes(cfg, "sources"):
             cfg = fitted_to_data(cfg, resumed or None)
     cfg = copy.deepcopy(cfg)
-    steps = {} if resumes or start else _single_task_steps(cfg)
+    steps = {} if resumes or start else single_task_steps(cfg)
     if is_joint:
         on_main_process(lambda: check_run(cfg, steps))
     with exclusive(work_dir):
@@ -74,7 +74,7 @@ def train(cfg: Config, *, reuse_from: Sequence[Path] = ()) -> Path:
 def check_procedure(cfg: Config) -> None:
     """Raise now what `train` would raise before its first step. `cfg` is fitted to its data."""
     _check_step_entries(cfg)
-    check_run(cfg, _single_task_steps(cfg))
+    check_run(cfg, single_task_steps(cfg))
 
 
 def _settle_seed(cfg: Config, steps: dict[str, Config | Path]) -> None:
@@ -124,7 +124,7 @@ def _check_step_entries(cfg: Config) -> None:
             )
 
 
-def _single_task_steps(cfg: Config) -> dict[str, Config | Path]:
+def single_task_steps(cfg: Config) -> dict[str, Config | Path]:
     """For each task that has one: the step's config, or the checkpoint that takes its place."""
     return {
         task: Path(entry.checkpoint) if entry.get("checkpoint") else single_task_config(cfg, task)

@@ -54,7 +54,7 @@ class ClassNames:
         if _normalised(name) not in self._labels:
             raise InputError(
                 f"{place}: unknown class {name!r}. {self.setting} has {self.given}; add it there, "
-                "or to `merge`, `ignore` or `background`."
+                "or to `merge` or `ignore`."
             )
         return self._labels[_normalised(name)]
 

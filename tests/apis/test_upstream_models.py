@@ -16,6 +16,7 @@ from mmseg.structures import SegDataSample
 
 from mmxconn.apis import MultiTaskInferencer
 from mmxconn.apis.config_files import load_config
+from mmxconn.apis.derive import for_inference
 from mmxconn.apis.export import export
 from mmxconn.apis.test import test as run_test
 from mmxconn.apis.train import train
@@ -215,3 +216,23 @@ def test_a_resnet_with_one_map_trains_from_a_config(head, tiny_config, tmp_path)
             InputError, match=r"strides \[16\], but the det stream's maps have \[8\]"
         ):
             train(cfg)
+
+
+def test_model_from_combines_with_own_data_and_with_a_variant(tmp_path):
+    bases = "_base_ = ['mmxconn::xconn/own_data.py', 'mmxconn::_base_/variants/cross_stitch.py']\n"
+    with pytest.raises(InputError, match=r"set model = dict\(_delete_=True\)"):
+        load_config(joint_config(tmp_path, RETINANET, PSPNET, bases))
+    head = dict(type="mmseg.FCNHead", in_channels=2048, channels=8)
+    own = f"model = dict(_delete_=True, decode_head=dict({head}, _delete_=True))"
+    model = load_config(joint_config(tmp_path, RETINANET, PSPNET, bases + own)).model
+    assert (model.decode_head, model.backbone.connection) == (head, dict(type="CrossStitch"))
+    assert model.rpn_head.type == "mmdet.RetinaHead"
+
+
+def test_each_head_of_a_cascade_rcnn_is_checked_against_the_data(streets, tmp_path):
+    more = "_base_ = 'mmxconn::_base_/datasets/sources_caltech_cityscapes.py'"
+    path = joint_config(
+        tmp_path, "mmdet::cascade_rcnn/cascade-rcnn_r50_fpn_1x_coco.py", PSPNET, more
+    )
+    with pytest.raises(InputError, match="has num_classes=80, but the data has 1"):
+        for_inference(load_config(path, {"data_root": str(streets)}))

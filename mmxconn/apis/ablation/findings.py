@@ -1,6 +1,6 @@
 """Sets each variant's runs against the baseline's."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean, stdev
 
@@ -33,22 +33,24 @@ class Finding:
 
 def compare(
     records: Mapping[str, Sequence[dict]],
-    tuned: Mapping[str, Collection[str]],
+    updates: Mapping[str, Mapping[str, int]],
     *,
     same_images: bool,
 ) -> list[Finding]:
-    """`records` has each variant's runs. It is judged on the tasks that it was `tuned` on."""
+    """`records` has each variant's runs. It is judged on the tasks that it had `updates` on."""
     scores = {variant: _by_score(runs) for variant, runs in records.items()}
     findings = []
     for variant, by_score in scores.items():
         for (task, source, score), runs in by_score.items():
-            if task not in tuned[variant]:
+            if task not in updates[variant]:
                 continue
             difference, word = None, ""
             if variant != BASELINE:
                 baseline = scores[BASELINE][task, source, score]
                 difference = paired_difference(runs, baseline, same_images=same_images)
                 word = verdict(difference, runs=len(runs), lower_is_better=score == MISS_RATE)
+                if updates[variant][task] < updates[BASELINE][task]:
+                    word += " (with fewer updates)"
             findings.append(
                 Finding(
                     variant=variant,

@@ -9,15 +9,17 @@ from mmengine.config import Config
 from mmengine.logging import print_log
 
 from mmxconn.apis.ablation.equal_updates import updates_by_task, with_updates_of
+from mmxconn.apis.ablation.fairness import check_config, check_variant
 from mmxconn.apis.ablation.variant_files import BASELINE
 from mmxconn.apis.config_files import overlaid, with_variant
-from mmxconn.apis.derive import model_tasks, used_sources
+from mmxconn.apis.derive import used_sources
 from mmxconn.apis.fingerprint import fingerprint
 from mmxconn.apis.fitting import fitted_to_data
 from mmxconn.apis.preflight import naming_mistakes
 from mmxconn.apis.sources import file_stem, read_sources
 from mmxconn.apis.train import check_procedure
 from mmxconn.errors import InputError
+from mmxconn.registry import MODELS, build_in_own_scope
 
 MAX_REPEATS = 100
 
@@ -51,7 +53,10 @@ def plan_study(
             run = _on_fold(run, index, folds) if folds else run
             try:
                 runs[name] = _prepared(run, runs.get(BASELINE), check=not index or name == BASELINE)
+                if name in optional and not index:
+                    _check_sharing_trains(runs[name])
             except InputError as error:
+                runs.pop(name, None)
                 if name == BASELINE:
                     raise
                 if name not in optional:
@@ -74,16 +79,7 @@ def _check_study(cfg: Config, seeds: int, folds: int | None) -> None:
         )
     if cfg.get("launcher", "none") != "none":
         raise InputError("a study runs in one process; start it without torchrun or --launcher")
-    with naming_mistakes(cfg, "sources"):
-        trained = used_sources(cfg, "train") if "sources" in cfg else []
-        is_joint = {t for source in trained for t in source.tasks} == {"det", "seg"}
-    if not is_joint or len(model_tasks(cfg)) < 2:
-        raise InputError(f"{cfg.filename}: a study needs both heads, and boxes and masks to train")
-    if cfg.get("load_from") or cfg.get("resume_from"):
-        raise InputError(
-            f"{cfg.filename}: starts from a joined checkpoint, so no variant would be single-task. "
-            "Give each task's start as single_task.det.checkpoint and single_task.seg.checkpoint."
-        )
+    check_config(cfg, cross_validated=bool(folds))
 
 
 def _on_fold(cfg: Config, index: int, count: int) -> Config:
@@ -104,22 +100,29 @@ def _prepared(cfg: Config, baseline: Config | None, *, check: bool) -> Config:
         cfg = fitted_to_data(cfg)
     if check:
         check_procedure(cfg)
-        _check_test_sets(cfg, baseline)
     cfg.resume = True
-    return cfg if baseline is None else with_updates_of(cfg, updates_by_task(baseline))
+    if baseline is None:
+        _check_test_sets(cfg)
+        return cfg
+    check_variant(cfg, baseline)
+    return with_updates_of(cfg, updates_by_task(baseline))
 
 
-def _check_test_sets(cfg: Config, baseline: Config | None) -> None:
-    def tests(each: Config) -> dict:
-        return {s.name: (s.dataset, s.metrics) for s in used_sources(each, "test")}
-
-    if baseline is not None:
-        if tests(cfg) != tests(baseline):
-            raise InputError("it changes the test sets or metrics, so its scores can't be compared")
-        return
+def _check_test_sets(cfg: Config) -> None:
     sources = used_sources(cfg, "test")
     if not any(source.metrics_by_task(source.tasks) for source in sources):
         raise InputError(f"{cfg.filename}: no source has both a test split and `metrics`")
     for source in sources:
         with naming_mistakes(cfg, f"sources.{source.name}"):
             source.build("test")
+
+
+def _check_sharing_trains(cfg: Config) -> None:
+    """Frozen layers are alike in both streams already, so the row would repeat the baseline's."""
+    backbone = build_in_own_scope(MODELS, cfg.model.backbone)
+    stream = backbone.streams[backbone.shared_from]
+    shared = [
+        stream.get_submodule(name) for name in stream.layers_of(slice(backbone.shared_blocks))
+    ]
+    if shared and not any(w.requires_grad for layer in shared for w in layer.parameters()):
+        raise InputError("it would share only frozen layers")

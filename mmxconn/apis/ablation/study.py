@@ -17,14 +17,17 @@ from mmxconn.apis.ablation.planning import Plan, plan_study
 from mmxconn.apis.ablation.resampling_hook import MISS_RATE, ResamplingHook
 from mmxconn.apis.ablation.tables import Report, as_csv, as_markdown
 from mmxconn.apis.ablation.variant_files import BASELINE, PAPER_ROWS, read_variants
-from mmxconn.apis.config_files import expanded
+from mmxconn.apis.config_files import expanded, overlaid
 from mmxconn.apis.derive import used_sources
 from mmxconn.apis.fingerprint import scoring_fingerprint
+from mmxconn.apis.run_settings import settings_to_resume
 from mmxconn.apis.sources import unused_stem
 from mmxconn.apis.test import test
 from mmxconn.apis.train import train
 from mmxconn.atomic import atomic_write
+from mmxconn.engine.checkpoints import open_checkpoint
 from mmxconn.engine.work_dir import FINAL, first_readable, periodic_checkpoints
+from mmxconn.errors import InputError
 from mmxconn.visualization.miss_rate_plot import save_mean_curves
 
 
@@ -63,11 +66,14 @@ def ablate(
 
 def _trained(run: Config, reuse_from: Path) -> Path:
     checkpoint = Path(run.work_dir, FINAL)
-    if not first_readable([checkpoint] * checkpoint.exists()):
-        train(run, reuse_from=[reuse_from])
-        # They are three times the model's size, and a finished run of a study never goes on.
-        for path in periodic_checkpoints(checkpoint.parent):
-            path.unlink()
+    if first_readable([checkpoint] * checkpoint.exists()):
+        if open_checkpoint(checkpoint)["meta"].get("settings") == settings_to_resume(run):
+            return checkpoint
+        run = overlaid(run, dict(resume=False))  # something else trained here; it is set aside
+    train(run, reuse_from=[reuse_from])
+    # They are three times the model's size, and a finished run of a study never goes on.
+    for path in periodic_checkpoints(checkpoint.parent):
+        path.unlink()
     return checkpoint
 
 
@@ -75,7 +81,10 @@ def _tested(run: Config, checkpoint: Path) -> dict:
     path = checkpoint.with_name(f"resampled-{scoring_fingerprint(run, checkpoint)}.json")
     with suppress(FileNotFoundError, ValueError):
         return json.loads(path.read_bytes())
-    test(run, checkpoint, hooks=[hook := ResamplingHook()])
+    try:
+        test(run, checkpoint, hooks=[hook := ResamplingHook()])
+    except InputError as error:  # a fold, above all, may hold nothing of a rare class
+        raise InputError(f"{run.work_dir}: cannot score this run: {error}") from error
     record = dict(scores=hook.scores, curves=hook.curves)
     _write(path, json.dumps(record))
     return record

@@ -29,17 +29,18 @@ class Report:
 
 
 def as_markdown(report: Report) -> str:
-    count, is_folds = len(report.plan.repeats), report.plan.is_cross_validation
-    scope = (
-        f"{count} folds of the training data" if is_folds else f"{count} seeds, on the test sets"
-    )
-    chance = "the spread between folds" if is_folds else "the seeds and the choice of test images"
-    if count == 1:
-        scope, chance = "one seed, on the test sets", "the choice of test images, but not the seed"
+    count = len(report.plan.repeats)
+    spread = f"as mean ± standard deviation over {count}"
+    if report.plan.is_cross_validation:
+        scope, chance = f"{spread} folds of the training data", "the spread between folds"
+    elif count > 1:
+        scope, chance = f"on the test sets, {spread} seeds", "the seeds and the choice of images"
+    else:
+        scope, chance = "on the test sets, from one seed", "the choice of images, but not the seed"
     parts = [
         f"# Did joint training help? {_text(report.name)}",
         _answer(report.findings),
-        f"Scores are percentages of the final weights, as mean ± standard deviation over {scope}. "
+        f"Scores are percentages of the final weights, {scope}. "
         f"Differences from {_text(BASELINE)} are paired, and their {CONFIDENCE:.0%} intervals "
         f"cover {chance}. About one in twenty excludes zero by chance.",
     ]
@@ -88,7 +89,9 @@ def _score_cell(finding: Finding) -> str:
 def _difference_cell(finding: Finding) -> str:
     if (gap := finding.difference) is None:
         return ""
-    return f"{gap.estimate:+.1f} ({gap.low:+.1f} to {gap.high:+.1f}), {finding.verdict}"
+    # Another digit where an end would print as zero, and leave the verdict unexplained.
+    form = "+.2f" if min(abs(gap.low), abs(gap.high)) < 0.05 else "+.1f"
+    return f"{gap.estimate:{form}} ({gap.low:{form}} to {gap.high:{form}}), {finding.verdict}"
 
 
 def _cost_table(report: Report) -> list[str]:

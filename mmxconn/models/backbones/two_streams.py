@@ -46,7 +46,6 @@ class TwoStreams(BaseModule):
         connection: dict | None = None,
         connect_into: Sequence[str] = TASKS,
         dense: bool = False,
-        isolate: bool = False,
         shared_blocks: int = 0,
         shared_stages: int = 0,
         shared_from: str = "det",
@@ -66,7 +65,7 @@ class TwoStreams(BaseModule):
         self.streams = ModuleDict(self._streams)  # torch's would not pass `init_weights` on
         self.connections = nn.ModuleDict()
         self._connected: dict[tuple[str, int], str] = {}
-        self.dense, self.isolate = dense, isolate
+        self.dense = dense
         self.shared_blocks, self.shared_from = 0, shared_from
         if len(self._streams) < len(TASKS):
             return
@@ -209,7 +208,6 @@ class TwoStreams(BaseModule):
         key = self._connected.get((task, index))
         if key is None:
             return own
-        other = read[_OTHER[task]]
-        received = self.connections[key](other.detach() if self.isolate else other)
+        received = self.connections[key](read[_OTHER[task]])
         # In place saves a full-size map, but a backward pass needs the ReLU's output as it was.
         return own + received if received.requires_grad else received.add_(own)

@@ -8,7 +8,10 @@ import pytest
 import torch
 from PIL import Image
 
+from mmxconn.apis.ablation.findings import compare
+from mmxconn.apis.ablation.planning import plan_study
 from mmxconn.apis.ablation.study import ablate
+from mmxconn.apis.ablation.variant_files import read_variants
 from mmxconn.apis.config_files import load_config
 from mmxconn.apis.train import train
 from mmxconn.errors import InputError
@@ -163,6 +166,8 @@ def test_default_rows_that_dont_fit_are_left_out_and_named_ones_refused(tiny_con
         ({}, dict(folds=50), "cannot take fold 0 of 50"),
         ({"sources.caltech": None}, {}, "needs both heads, and boxes and masks"),
         ({"load_from": "joined.pth"}, {}, "no variant would be single-task"),
+        ({"model.backbone.connect": []}, {}, "is a baseline itself"),
+        ({"single_task.det.checkpoint": "det.pth"}, dict(folds=2), "trained on every fold"),
         ({"launcher": "pytorch"}, {}, "one process"),
     ],
 )
@@ -176,6 +181,7 @@ def test_a_study_that_cannot_answer_is_refused(options, arguments, message, tiny
     [
         ("model = dict(seg_weight=2)", "expected its changes as in variant"),
         ("variant = dict()\nmodel = dict(seg_weight=2)", "outside `variant`"),
+        ("variant = dict(single_task=dict(det=dict(train_cfg=dict(max_iters=7))))", "are longer"),
         ("variant = dict(", "cannot read"),
         ("variant = dict(train_cfg=dict(tasks='det'))", "expected a list of the model's tasks"),
         ("variant = dict(sources=dict(caltech=dict(metrics=[])))", "changes the test sets"),
@@ -185,3 +191,30 @@ def test_a_mistaken_variant_file_is_named(text, message, tiny_config, tmp_path):
     (tmp_path / "mine.py").write_text(text)
     with pytest.raises(InputError, match=f"mine.*{message}"):
         ablate(load_config(tiny_config, work_dir=tmp_path), [str(tmp_path / "mine.py")])
+
+
+def test_default_rows_leave_out_sharing_of_frozen_layers(tiny_config, tmp_path):
+    cfg = load_config(tiny_config, {"model.backbone.det.frozen_blocks": 4}, tmp_path)
+    rows = ["single_task", "share1", "share2", "share3"]
+    plan = plan_study(cfg, read_variants(rows), optional=rows, seeds=2, folds=None)
+    assert list(plan.left_out) == ["share1", "share2"]
+    assert [list(runs) for runs in plan.repeats.values()] == [["single_task", "share3"]] * 2
+
+
+def test_another_model_in_a_runs_folder_is_set_aside(copy_of_study, study, tiny_config):
+    folder = run_dir(copy_of_study, "cross_connected")
+    train(load_config(folder / "tiny.py", {"optim_wrapper.optimizer.lr": 0.05}, folder))
+    ablate(load_config(tiny_config, work_dir=copy_of_study), ["cross_connected"], seeds=1)
+    assert_same_weights(folder / "final.pth", run_dir(study, "cross_connected") / "final.pth")
+    assert len(list(folder.glob("earlier_*/final.pth"))) == 2
+
+
+def test_a_variant_with_fewer_updates_is_marked():
+    def runs(*values):
+        score = dict(task="seg", source="roads", name="mIoU")
+        return [dict(scores=[dict(score, value=value, resampled=[value])]) for value in values]
+
+    records = dict(single_task=runs(50, 60), even=runs(51, 61), short=runs(49, 59))
+    updates = dict(single_task=dict(seg=9), even=dict(seg=9), short=dict(seg=6))
+    verdicts = [each.verdict for each in compare(records, updates, same_images=True)]
+    assert verdicts == ["", "better", "worse (with fewer updates)"]

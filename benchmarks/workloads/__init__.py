@@ -45,6 +45,9 @@ WORKLOADS = {
     "inference": Workload(
         "Image to boxes and label map, s", "inference.both_outputs", (STOCK, FP32, DEFAULT, INT8)
     ),
+    "resnets": Workload(
+        "The same with Faster R-CNN and PSPNet on ResNet-50, s", "resnets.both_outputs"
+    ),
     "step": Workload("Training step of each task, one patch, s", "training.steps"),
     "iteration": Workload(
         "Training iteration of each task, with loading, s", "training.iterations"

@@ -10,7 +10,7 @@ from mmxconn.errors import InputError
 from mmxconn.models.backbones.stream import Block, Stream
 from mmxconn.models.weights import load_pretrained
 
-_PROBE_SIDE = 256
+_PROBE_HEIGHT, _PROBE_WIDTH = 128, 64
 
 
 class AdoptedStream(Stream):
@@ -68,15 +68,15 @@ class AdoptedStream(Stream):
 def _measured(network: nn.Module, blocks: Mapping[str, Sequence[str]]) -> list[Block]:
     """One blank image through the blocks tells their channels and strides."""
     network.eval()
-    x = torch.zeros(1, 3, _PROBE_SIDE, _PROBE_SIDE)
+    x = torch.zeros(1, 3, _PROBE_HEIGHT, _PROBE_WIDTH)
     measured = []
     for name, layers in blocks.items():
         for layer in layers:
             x = network.get_submodule(layer)(x)
-        if x.ndim != 4 or _PROBE_SIDE % x.shape[2] or x.shape[2] != x.shape[3]:
+        if x.ndim != 4 or _PROBE_HEIGHT % x.shape[2]:
             raise InputError(
-                f"block {name} makes {tuple(x.shape)} of a {_PROBE_SIDE}x{_PROBE_SIDE} image; "
-                "expected (1, channels, side, side), with a whole number as the stride"
+                f"block {name} makes {tuple(x.shape)} of a {_PROBE_WIDTH}x{_PROBE_HEIGHT} image; "
+                "expected (1, channels, height, width), with a whole number as the stride"
             )
-        measured.append(Block(name, tuple(layers), x.shape[1], _PROBE_SIDE // x.shape[2]))
+        measured.append(Block(name, tuple(layers), x.shape[1], _PROBE_HEIGHT // x.shape[2]))
     return measured

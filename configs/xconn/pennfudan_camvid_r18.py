@@ -32,7 +32,8 @@ sources = dict(
 num_workers = 0
 
 optim_wrapper = dict(optimizer=dict(lr=5e-4))
-train_cfg = dict(max_iters=1200)
+# In cross-validation, the paper's turns of 100 cost the segmenter person IoU.
+train_cfg = dict(max_iters=1200, interval=dict(default=1))
 single_task = dict(
     det=dict(train_cfg=dict(max_iters=1500), optim_wrapper=dict(optimizer=dict(lr=1e-3))),
     seg=dict(train_cfg=dict(max_iters=1800), optim_wrapper=dict(optimizer=dict(lr=1e-3))),

@@ -35,7 +35,11 @@ def steps(cfg):
     return [effective_settings(single_task_config(cfg, task)) for task in ("det", "seg")]
 
 
-@pytest.mark.parametrize("path", sorted(FOLDER.glob("*.py")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path",
+    sorted(p for f in FAMILIES for p in FOLDER.glob(f"{f}_*.py")),
+    ids=lambda path: path.stem,
+)
 def test_ablation_builds_and_reuses_the_steps(path, data_root, tmp_path):
     family = next(name for name in FAMILIES if path.stem.startswith(name))
     cfg, parent = (
@@ -101,3 +105,10 @@ def test_tuning_on_one_task_draws_from_its_sources_alone(data_root):
         FOLDER / "caltech_cityscapes_single_task_xconn_seg.py", {"data_root": data_root}
     )
     assert list(for_training(cfg).train_dataloader.dataset.datasets) == ["cityscapes"]
+
+
+def test_the_papers_recipe_is_one_config_away(data_root):
+    cfg = load_config(FOLDER / "pennfudan_camvid_r18_paper_recipe.py", {"data_root": data_root})
+    connections = MODELS.build(for_inference(cfg).model).backbone.connections
+    assert connections["layer2_into_det"].weight.std().item() == pytest.approx(0.1, rel=0.05)
+    assert (cfg.train_cfg.interval, cfg.model.seg_weight) == (100, 1)

@@ -121,3 +121,6 @@ Models:
   - Name: birds_dense
     In Collection: Cross-connection ablations
     Config: configs/xconn/ablations/birds_dense.py
+  - Name: pennfudan_camvid_r18_paper_recipe
+    In Collection: Cross-connection ablations
+    Config: configs/xconn/ablations/pennfudan_camvid_r18_paper_recipe.py

@@ -1,0 +1,1 @@
+_base_ = ["../pennfudan_camvid_r18.py", "../../_base_/variants/paper_recipe.py"]

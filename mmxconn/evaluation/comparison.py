@@ -19,6 +19,7 @@ class Measured:
 
     value: float
     resampled: Sequence[float]  # NaN where a resample has nothing to count
+    images: int
 
 
 def paired_difference(
@@ -33,12 +34,20 @@ def paired_difference(
     differences = [run.value - base.value for run, base in zip(runs, baseline, strict=True)]
     count, squared_margin = len(differences), 0.0
     if count > 1:
-        squared_margin += stats.t.ppf(_QUANTILE, count - 1) ** 2 * variance(differences) / count
+        squared_margin += _squared_t(count) * variance(differences) / count
     if same_images:
         own, other = (np.mean([run.resampled for run in each], axis=0) for each in (runs, baseline))
-        squared_margin += stats.norm.ppf(_QUANTILE) ** 2 * np.nanvar(own - other)
+        images = runs[0].images
+        if images > 1:  # resamples vary less than new test sets would, by (images - 1) / images
+            squared_margin += _squared_t(images) * np.nanvar(own - other) * images / (images - 1)
+        else:
+            squared_margin = math.inf
     mean, margin = fmean(differences), math.sqrt(squared_margin)
     return Interval(estimate=mean, low=mean - margin, high=mean + margin)
+
+
+def _squared_t(count: int) -> float:
+    return stats.t.ppf(_QUANTILE, count - 1) ** 2
 
 
 def verdict(difference: Interval, *, runs: int, lower_is_better: bool) -> str:

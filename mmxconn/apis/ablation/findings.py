@@ -72,5 +72,5 @@ def _by_score(runs: Sequence[dict]) -> dict[tuple[str, str, str], list[Measured]
         for score in run["scores"]:
             measured = by_score.setdefault((score["task"], score["source"], score["name"]), [])
             if len(measured) == index:
-                measured.append(Measured(score["value"], score["resampled"]))
+                measured.append(Measured(score["value"], score["resampled"], score["images"]))
     return by_score

@@ -48,9 +48,8 @@ class ResamplingHook(Hook):
                 resamples = [scorer(draws) for draws in islice(image_draws(count), _RESAMPLES)]
                 for name, value in scorer(np.ones(count, int)).items():
                     resampled = [each.get(name, math.nan) for each in resamples]
-                    self.scores.append(
-                        dict(task=task, source=source, name=name, value=value, resampled=resampled)
-                    )
+                    measured = dict(value=value, resampled=resampled, images=count)
+                    self.scores.append(dict(task=task, source=source, name=name, **measured))
 
     def _scorers(self, source: str, metrics: list) -> Iterator[tuple[str, int, Scorer]]:
         for metric in metrics:

@@ -211,7 +211,7 @@ def test_another_model_in_a_runs_folder_is_set_aside(copy_of_study, study, tiny_
 
 def test_a_variant_with_fewer_updates_is_marked():
     def runs(*values):
-        score = dict(task="seg", source="roads", name="mIoU")
+        score = dict(task="seg", source="roads", name="mIoU", images=9)
         return [dict(scores=[dict(score, value=value, resampled=[value])]) for value in values]
 
     records = dict(single_task=runs(50, 60), even=runs(51, 61), short=runs(49, 59))

@@ -16,6 +16,7 @@ from mmengine.dist import get_world_size
 
 from mmxconn.apis.derive import used_sources
 from mmxconn.apis.run_settings import effective_settings
+from mmxconn.apis.sources import Source
 from mmxconn.models.precision import compute_dtype
 from mmxconn.version import __version__
 
@@ -63,13 +64,23 @@ def _data_digest(frames: Iterable[dict]) -> str:
     return digest.hexdigest()
 
 
-def fingerprint(cfg: Config) -> str:
-    """`cfg` is one step's config, before `for_training`."""
+def fingerprint(cfg: Config, known_data: dict[str, str] | None = None) -> str:
+    """`cfg` is one step's config, before `for_training`.
+
+    Calls that share a `known_data` list each dataset only once.
+    """
+    known = {} if known_data is None else known_data
+
+    def data_digest(source: Source, split: str) -> str:
+        if (key := repr((source.dataset, split))) not in known:
+            known[key] = _data_digest(source.build(split).frames())
+        return known[key]
+
     settings = effective_settings(cfg)
     precision = settings["model"].pop("precision", "auto")
     # Held-out frames count too: a cascade head calibrates on them.
     data = [
-        _data_digest(source.build(split).frames())
+        data_digest(source, split)
         for source in used_sources(cfg, "train")
         for split in ("train", "val")
         if split in source.splits

@@ -42,33 +42,47 @@ def plan_study(
     """With `folds`, there is one repeat for each of those in place of `seeds`."""
     _check_study(cfg, seeds, folds)
     first_seed = (cfg.get("randomness") or {}).get("seed") or 0
-    repeats, left_out = {}, {}
+    runs, left_out = _variant_runs(cfg, variants, optional, (0, folds) if folds else None)
+    repeats: dict[str, dict[str, Config]] = {}
+    known_data: dict[str, str] = {}
     for index in range(folds or seeds):
-        label = f"fold_{index}_of_{folds}" if folds else f"seed_{first_seed + index}"
-        runs: dict[str, Config] = {}
-        for name, variant in variants.items():
-            run = overlaid(
-                with_variant(cfg, variant), dict(randomness=dict(seed=first_seed + index))
+        if folds and index:  # what is fitted to the data differs from fold to fold
+            runs, _ = _variant_runs(
+                cfg, {name: variants[name] for name in runs}, (), (index, folds)
             )
-            run = _on_fold(run, index, folds) if folds else run
-            try:
-                runs[name] = _prepared(run, runs.get(BASELINE), check=not index or name == BASELINE)
-                if name in optional and not index:
-                    _check_sharing_trains(runs[name])
-            except InputError as error:
-                runs.pop(name, None)
-                if name == BASELINE:
-                    raise
-                if name not in optional:
-                    raise InputError(f"the variant {name}: {error}") from error
-                left_out[name] = str(error)
-                print_log(f"Leaving out {name}: {error}", "current", logging.WARNING)
-                continue
-            folder = f"{file_stem(name)}-{fingerprint(runs[name])}"
-            runs[name].work_dir = str(Path(cfg.work_dir, label, folder))
-        variants = {name: variants[name] for name in runs}
-        repeats[label] = runs
+        label = f"fold_{index}_of_{folds}" if folds else f"seed_{first_seed + index}"
+        seeded = dict(randomness=dict(seed=first_seed + index), resume=True)
+        repeats[label] = {name: overlaid(run, seeded) for name, run in runs.items()}
+        for name, run in repeats[label].items():
+            folder = f"{file_stem(name)}-{fingerprint(run, known_data)}"
+            run.work_dir = str(Path(cfg.work_dir, label, folder))
     return Plan(repeats, left_out, is_cross_validation=bool(folds))
+
+
+def _variant_runs(
+    cfg: Config,
+    variants: Mapping[str, dict],
+    optional: Collection[str],
+    fold: tuple[int, int] | None,
+) -> tuple[dict[str, Config], dict[str, str]]:
+    """The checked configs, and the reason for each `optional` variant that was left out."""
+    runs: dict[str, Config] = {}
+    left_out = {}
+    for name, variant in variants.items():
+        run = with_variant(cfg, variant)
+        try:
+            run = _prepared(_on_fold(run, fold) if fold else run, runs.get(BASELINE))
+            if name in optional:
+                _check_sharing_trains(run)
+            runs[name] = run
+        except InputError as error:
+            if name == BASELINE:
+                raise
+            if name not in optional:
+                raise InputError(f"the variant {name}: {error}") from error
+            left_out[name] = str(error)
+            print_log(f"Leaving out {name}: {error}", "current", logging.WARNING)
+    return runs, left_out
 
 
 def _check_study(cfg: Config, seeds: int, folds: int | None) -> None:
@@ -82,12 +96,10 @@ def _check_study(cfg: Config, seeds: int, folds: int | None) -> None:
     check_config(cfg, cross_validated=bool(folds))
 
 
-def _on_fold(cfg: Config, index: int, count: int) -> Config:
+def _on_fold(cfg: Config, fold: tuple[int, int]) -> Config:
     """A part of each training set stands in for its test set. No test set is scored."""
     sources = {
-        source.name: dict(
-            dataset=dict(fold=(index, count)), splits=sorted({*source.splits, "test"})
-        )
+        source.name: dict(dataset=dict(fold=fold), splits=sorted({*source.splits, "test"}))
         if "train" in source.splits
         else None
         for source in read_sources(cfg)
@@ -95,12 +107,10 @@ def _on_fold(cfg: Config, index: int, count: int) -> Config:
     return overlaid(cfg, dict(sources=sources))
 
 
-def _prepared(cfg: Config, baseline: Config | None, *, check: bool) -> Config:
+def _prepared(cfg: Config, baseline: Config | None) -> Config:
     with naming_mistakes(cfg, "sources"):
         cfg = fitted_to_data(cfg)
-    if check:
-        check_procedure(cfg)
-    cfg.resume = True
+    check_procedure(cfg)
     if baseline is None:
         _check_test_sets(cfg)
         return cfg

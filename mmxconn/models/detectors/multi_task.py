@@ -17,6 +17,7 @@ from mmengine.structures import InstanceData, PixelData
 from torch import Tensor
 
 from mmxconn.errors import InputError
+from mmxconn.models.detectors.ignored_cells import detach_ignored_cells
 from mmxconn.models.detectors.label_map import label_map
 from mmxconn.models.detectors.tiling import BLENDED, Outputs, Tiling
 from mmxconn.models.precision import compute_dtype, run_in_precision, to_fp32
@@ -160,8 +161,8 @@ class MultiTaskDetector(BaseModel):
         return losses
 
     def _det_loss(self, maps: Maps, samples: Samples) -> dict[str, Any]:
-        outputs = self._run_head("det", maps)
         objects, ignored, metas = unpack_gt_instances(samples)
+        outputs = detach_ignored_cells(self.rpn_head, self._run_head("det", maps), objects, ignored)
         if self.roi_head is None:
             return self.rpn_head.loss_by_feat(*outputs, objects, metas, ignored)
         classless = [InstanceData(bboxes=o.bboxes, labels=o.labels * 0) for o in objects]

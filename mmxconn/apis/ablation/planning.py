@@ -10,9 +10,9 @@ from mmengine.logging import print_log
 
 from mmxconn.apis.ablation.equal_updates import updates_by_task, with_updates_of
 from mmxconn.apis.ablation.fairness import check_config, check_variant
+from mmxconn.apis.ablation.scorable import check_test_sets
 from mmxconn.apis.ablation.variant_files import BASELINE
 from mmxconn.apis.config_files import overlaid, with_variant
-from mmxconn.apis.derive import used_sources
 from mmxconn.apis.fingerprint import fingerprint
 from mmxconn.apis.fitting import fitted_to_data
 from mmxconn.apis.preflight import naming_mistakes
@@ -112,19 +112,10 @@ def _prepared(cfg: Config, baseline: Config | None) -> Config:
         cfg = fitted_to_data(cfg)
     check_procedure(cfg)
     if baseline is None:
-        _check_test_sets(cfg)
+        check_test_sets(cfg)
         return cfg
     check_variant(cfg, baseline)
     return with_updates_of(cfg, updates_by_task(baseline))
-
-
-def _check_test_sets(cfg: Config) -> None:
-    sources = used_sources(cfg, "test")
-    if not any(source.metrics_by_task(source.tasks) for source in sources):
-        raise InputError(f"{cfg.filename}: no source has both a test split and `metrics`")
-    for source in sources:
-        with naming_mistakes(cfg, f"sources.{source.name}"):
-            source.build("test")
 
 
 def _check_sharing_trains(cfg: Config) -> None:

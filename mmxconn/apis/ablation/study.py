@@ -83,7 +83,7 @@ def _tested(run: Config, checkpoint: Path) -> dict:
         return json.loads(path.read_bytes())
     try:
         test(run, checkpoint, hooks=[hook := ResamplingHook()])
-    except InputError as error:  # a fold, above all, may hold nothing of a rare class
+    except InputError as error:
         raise InputError(f"{run.work_dir}: cannot score this run: {error}") from error
     record = dict(scores=hook.scores, curves=hook.curves)
     _write(path, json.dumps(record))

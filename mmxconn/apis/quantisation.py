@@ -10,7 +10,7 @@ import numpy as np
 from mmxconn.apis.onnx_runtime import import_extra
 
 # The bulk of the work. Decoding, normalisation layers and the heads' last layers stay fp32.
-_QUANTISED = ("/backbone/", "/rpn_head/rpn_conv", "/bottleneck/conv")
+_QUANTISED = ("/backbone/", "/neck/", "/rpn_head/rpn_conv", "/bottleneck/conv")
 
 
 def quantise(source: Path, target: Path, images: Iterable[np.ndarray]) -> None:

@@ -104,6 +104,39 @@ def test_the_cascade_head_exports_with_its_rejection(checkpoint, tmp_path, thres
     assert (len(pairs[0][0].boxes) > 0) == (threshold != 1)
 
 
+@pytest.fixture(scope="module")
+def pyramid(checkpoint):
+    """A checkpoint's content, with ResNets of random weights and five levels for the detector."""
+    content = torch.load(checkpoint, weights_only=True)
+    model = content["meta"]["model"]
+    network = dict(type="mmdet.ResNet", depth=18, stem_channels=4, base_channels=4)
+    model["backbone"] = dict(
+        type="CrossConnectedResNet",
+        pretrained=None,
+        det=dict(network=network, out_blocks=["layer1", "layer2", "layer3", "layer4"]),
+        seg=dict(network=network, out_blocks=["layer2"]),
+    )
+    model["neck"] = dict(type="mmdet.FPN", in_channels=[4, 8, 16, 32], out_channels=8, num_outs=5)
+    model["rpn_head"]["anchor_generator"] = dict(
+        type="mmdet.AnchorGenerator", strides=[4, 8, 16, 32, 64], ratios=[1, 2.4], scales=[4]
+    )
+    # So few that each limit cuts, and that every level has boxes among them.
+    model["test_cfg"]["rpn"].update(nms_pre=25, max_per_img=60)
+    torch.manual_seed(0)
+    return {**content, "state_dict": MODELS.build(model).state_dict()}
+
+
+def test_an_fpn_exports_for_any_size(pyramid, streets, tmp_path):
+    torch.save(pyramid, path := tmp_path / "fpn.pth")
+    export(path, tmp_path / "fpn.onnx")
+    pairs = assert_agree(tmp_path / "fpn.onnx", path, [(333, 250), (129, 400), (640, 65), (17, 9)])
+    assert len(pairs[0][1].boxes) == 60
+    export(path, tmp_path / "int8.onnx", int8_images=[streets / "cityscapes/leftImg8bit/val"])
+    weights = onnx.load(tmp_path / "int8.onnx").graph.initializer
+    kernels = [w.name for w in weights if w.data_type == onnx.TensorProto.INT8 and len(w.dims) == 4]
+    assert sum(name.startswith("neck.") for name in kernels) == 8
+
+
 def test_an_export_that_differs_is_not_saved(checkpoint, tmp_path, monkeypatch):
     def fixed_kernel(pool, x):
         return torch.nn.functional.avg_pool2d(x, 4)

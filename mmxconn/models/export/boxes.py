@@ -1,5 +1,6 @@
 """One image's boxes from the detection heads, with no Python branch on a size or a value."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -21,12 +22,25 @@ def _best(scores: Tensor, count: int) -> Tensor:
 
 
 def propose(
-    head: Any, features: Tensor, limits: Tensor, to_output: Tensor
+    head: Any, maps: Sequence[Tensor], limits: Tensor, to_output: Tensor
 ) -> tuple[Tensor, Tensor]:
     """`RPNHead.predict`. `limits` is the input's (w, h, w, h), and `to_output` scales boxes."""
+    logits, deltas = head(maps)
+    anchors = head.prior_generator.grid_priors([each.shape[2:] for each in logits], device="cpu")
+    levels = [
+        _propose_on_level(head, *level, limits, to_output)
+        for level in zip(logits, deltas, anchors, strict=True)
+    ]
+    boxes, scores = map(torch.cat, zip(*levels, strict=True))
+    kept = _best(scores, head.test_cfg.max_per_img)
+    return boxes[kept], scores[kept]
+
+
+def _propose_on_level(
+    head: Any, logits: Tensor, deltas: Tensor, anchors: Tensor, limits: Tensor, to_output: Tensor
+) -> tuple[Tensor, Tensor]:
+    """As in mmdet, boxes of different levels don't suppress each other."""
     cfg = head.test_cfg
-    (logits,), (deltas,) = head([features])
-    (anchors,) = head.prior_generator.grid_priors([logits.shape[2:]], device="cpu")
     logits = logits.permute(0, 2, 3, 1).reshape(-1, head.cls_out_channels)
     scores = (logits.sigmoid() if head.use_sigmoid_cls else logits.softmax(dim=1))[:, 0]
     rows = _best(scores, cfg.get("nms_pre", -1))
@@ -35,7 +49,7 @@ def propose(
     shorter_side = torch.minimum(boxes[:, 2] - boxes[:, 0], boxes[:, 3] - boxes[:, 1])
     large = (shorter_side > cfg.get("min_bbox_size", -1)).nonzero()[:, 0]
     boxes, scores = boxes[large], scores[rows][large]
-    kept = nms(boxes, scores, cfg.nms.iou_threshold)[: cfg.max_per_img]
+    kept = nms(boxes, scores, cfg.nms.iou_threshold)
     return boxes[kept], scores[kept]
 
 

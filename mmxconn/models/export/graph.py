@@ -4,11 +4,11 @@ import copy
 
 import torch
 import torch.nn.functional as F
-from mmdet.models import RPNHead
+from mmdet.models import FPN, RPNHead
 from torch import Tensor, nn
 
 from mmxconn.errors import InputError
-from mmxconn.models.detectors.multi_task import MultiTaskDetector
+from mmxconn.models.detectors.multi_task import Maps, MultiTaskDetector
 from mmxconn.models.export.boxes import classify, propose
 from mmxconn.models.export.resampling import CeilPool, MatrixAdaptivePool, rescale
 from mmxconn.models.roi_heads.chained_cascade import ChainedCascadeRoIHead
@@ -24,7 +24,7 @@ class ExportGraph(nn.Module):
         self.scale, self.tasks = scale, model.tasks
         self.normalisation = model.data_preprocessor
         self.backbone, self.decode_head = model.backbone, model.decode_head
-        self.rpn_head, self.roi_head = model.rpn_head, model.roi_head
+        self.neck, self.rpn_head, self.roi_head = model.neck, model.rpn_head, model.roi_head
         for parent in list(self.modules()):
             for name, child in parent.named_children():
                 if isinstance(child, nn.AdaptiveAvgPool2d) and isinstance(child.output_size, int):
@@ -47,7 +47,7 @@ class ExportGraph(nn.Module):
         outputs: list[Tensor] = []
         if "det" in self.tasks:
             limits = _corner(size)
-            outputs += self._detect(maps["det"][0], limits, _corner(original) / limits)
+            outputs += self._detect(maps["det"], limits, _corner(original) / limits)
         if "seg" in self.tasks:
             logits = self.decode_head(maps["seg"])
             for each in [size] if self.scale == 1 else [size, original]:
@@ -57,12 +57,14 @@ class ExportGraph(nn.Module):
             outputs.append(logits.argmax(dim=1)[0].to(torch.uint8))
         return tuple(outputs)
 
-    def _detect(self, features: Tensor, limits: Tensor, to_original: Tensor) -> tuple[Tensor, ...]:
+    def _detect(self, maps: Maps, limits: Tensor, to_original: Tensor) -> tuple[Tensor, ...]:
+        if self.neck is not None:
+            maps = self.neck(maps)
         if self.roi_head is None:
-            boxes, scores = propose(self.rpn_head, features, limits, to_original)
+            boxes, scores = propose(self.rpn_head, maps, limits, to_original)
             return boxes, scores, torch.zeros_like(scores, dtype=torch.long)
-        proposals, _ = propose(self.rpn_head, features, limits, torch.ones(4))
-        return classify(self.roi_head, features, proposals, limits, to_original)
+        proposals, _ = propose(self.rpn_head, maps, limits, torch.ones(4))
+        return classify(self.roi_head, maps[0], proposals, limits, to_original)
 
 
 def _corner(size: torch.Size) -> Tensor:
@@ -78,10 +80,12 @@ def _check_exportable(model: MultiTaskDetector) -> None:
     ]
     if not unsupported:
         unsupported = [head.test_cfg.nms.type for head in heads if head.test_cfg.nms.type != "nms"]
-    if (heads and len(model.backbone.streams["det"].out_indices) > 1) or model.neck is not None:
-        unsupported.append("a neck or several detection maps")
+    if model.neck is not None and type(model.neck) is not FPN:
+        unsupported.append(type(model.neck).__name__)
+    if len(getattr(model.roi_head, "featmap_strides", ())) > 1:
+        unsupported.append("a RoI head on several maps")
     if unsupported:
         raise InputError(
-            f"export covers RPNHead and ChainedCascadeRoIHead on one map with plain NMS, "
+            "export covers FPN, RPNHead, and ChainedCascadeRoIHead on one map, with plain NMS, "
             f"but this model has {', '.join(unsupported)}"
         )

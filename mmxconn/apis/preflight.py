@@ -6,9 +6,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import torch
+from mmdet.models import RPNHead
+from mmdet.structures import DetDataSample
 from mmengine.config import Config
+from mmengine.device import get_device
 from mmengine.optim import build_optim_wrapper
 from mmengine.registry import DefaultScope
+from mmseg.models import PSPHead
 
 from mmxconn.apis.derive import for_inference, has_rpn_alone, model_tasks, tuned_tasks, used_sources
 from mmxconn.datasets import IntervalSwitchSampler, MultiSourceDataset
@@ -17,6 +22,8 @@ from mmxconn.errors import InputError
 from mmxconn.models.detectors.joining import copy_single_task
 from mmxconn.models.weights import copy_weights
 from mmxconn.registry import HOOKS, LOOPS, METRICS, MODELS, build_in_own_scope
+
+_TRIAL_SIDE = 256
 
 
 @contextmanager
@@ -57,6 +64,7 @@ def check_run(cfg: Config, steps: dict[str, Config | Path]) -> None:
         else:
             name = f"single_task.{task}"
             copy_single_task(joined, task, _check_step(step, name).state_dict(), name)
+    _check_other_heads(cfg, joined)
 
 
 def _check_data(cfg: Config) -> None:
@@ -92,6 +100,28 @@ def _check_step(cfg: Config, name: str) -> Any:
     with naming_mistakes(cfg, f"the checkpoint hook of {name}"):
         HOOKS.build(cfg.default_hooks.checkpoint)
     return model
+
+
+def _check_other_heads(cfg: Config, model: Any) -> None:
+    """Some of upstream's need what only their own detector or segmenter gives them."""
+    heads = {"det": model.rpn_head, "seg": model.decode_head}
+    shape = (_TRIAL_SIDE, _TRIAL_SIDE)
+    meta = dict(img_shape=shape, ori_shape=shape, scale_factor=(1.0, 1.0))
+    for task, head in heads.items():
+        if head is None or type(head) in (RPNHead, PSPHead):
+            continue
+        images = [torch.zeros(3, *shape, dtype=torch.uint8)] * 2
+        data = dict(inputs=images, data_samples=[DetDataSample(metainfo=meta) for _ in images])
+        model.to(get_device()).eval()
+        try:
+            with torch.no_grad():
+                model(**model.data_preprocessor(data), mode="predict", tasks=[task])
+        except Exception as error:  # a head can raise anything
+            hint = " Try model.channels_last=False." if "view size" in str(error) else ""
+            raise InputError(
+                f"{cfg.filename}: {type(head).__name__} cannot predict from the {task} stream's "
+                f"maps: {type(error).__name__}: {error}{hint}"
+            ) from error
 
 
 def _check_meaning(meta: dict, cfg: Config, task: str, path: Path) -> None:

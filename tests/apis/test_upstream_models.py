@@ -26,7 +26,7 @@ from mmxconn.models.detectors.joining import load_single_task
 from mmxconn.models.weights import read_pretrained
 from mmxconn.registry import MODELS
 from tests.processes import weights
-from tests.tiny_model import batch, sample
+from tests.tiny_model import batch, losses_of, sample
 
 FASTER_RCNN = "mmdet::faster_rcnn/faster-rcnn_r50_fpn_1x_coco.py"
 RETINANET = "mmdet::retinanet/retinanet_r18_fpn_1x_coco.py"
@@ -186,6 +186,44 @@ def test_tiles_lie_on_the_grid_of_the_coarsest_level(retina_and_uper):
     assert all(span.start % 128 == 0 for span in model.tiling.spans(1400))
     (result,) = model.test_step(batch(sample(size=(70, 1400))))
     assert result.pred_sem_seg.shape == (70, 1400)
+
+
+@pytest.mark.parametrize(("width", "dtype"), [(64, torch.float32), (65, torch.bfloat16)])
+def test_no_strided_convolution_trains_in_bf16_on_one_column(width, dtype, retina_and_uper):
+    model = revert_sync_batchnorm(MODELS.build({**retina_and_uper[0].model, "precision": "bf16"}))
+    last, outputs = model.neck.fpn_convs[-1].conv, []
+    last.register_forward_hook(lambda _, __, output: outputs.append(output))
+    model.parse_losses(losses_of(model, sample("det", size=(96, width))))[0].backward()
+    assert outputs[0].dtype == dtype and last.weight.grad.abs().max() < 1e6
+
+
+@pytest.mark.parametrize("head", ["DAHead", "EncHead"])
+def test_a_decode_head_with_several_outputs_trains_and_predicts(head, tiny_config, tmp_path):
+    cfg = load_config(tiny_config, work_dir=tmp_path)
+    width = cfg.model.decode_head.in_channels
+    own = dict(in_channels=width, pam_channels=2)
+    if head == "EncHead":
+        own = dict(in_channels=[width], in_index=[0], num_codes=2, norm_cfg=dict(type="BN"))
+    cfg.model.decode_head = dict(type=f"mmseg.{head}", channels=8, **own)
+    inferencer = MultiTaskInferencer(train(cfg) / "final.pth", trust=True)
+    assert inferencer.predict(np.zeros((90, 70, 3), np.uint8)).label_map.shape == (90, 70)
+
+
+def test_a_head_that_cannot_predict_is_refused_before_any_step(tiny_config, tmp_path):
+    cfg = load_config(tiny_config, work_dir=tmp_path)
+    width = cfg.model.decode_head.in_channels
+    cfg.model.decode_head = dict(type="mmseg.DMHead", in_channels=width, channels=8)
+    with pytest.raises(InputError, match=r"DMHead cannot predict .*channels_last=False"):
+        train(cfg)
+    assert not list(tmp_path.iterdir())
+    cfg.model.channels_last = False
+    assert (train(cfg) / "final.pth").exists()
+
+
+def test_a_network_has_upstreams_default_outputs():
+    network = dict(type="mmseg.ResNetV1c", depth=18, stem_channels=2, base_channels=2)
+    stream = MODELS.build(dict(type="ResNetStream", network=network, pretrained=None))
+    assert [each.shape[1] for each in stream(torch.zeros(1, 3, 32, 32))] == [2, 4, 8, 16]
 
 
 @pytest.mark.parametrize("head", ["FCOSHead", "RPNHead"])

@@ -7,7 +7,11 @@ _ANCHORS = dict(type="AnchorGenerator", ratios=[1.0], scales=[3], strides=[16])
 _ATSS = dict(assigner=dict(type="mmdet.ATSSAssigner", topk=9), allowed_border=-1, pos_weight=-1)
 _GIOU = dict(type="GIoULoss")
 _FOCAL = dict(type="FocalLoss", use_sigmoid=True)
+_UNCALLED = dict(
+    assigner=dict(type="mmxconn.IgnoreAwareAssigner", pos_iou_thr=0.5, neg_iou_thr=0.4)
+)
 HEADS = {
+    "FreeAnchorRetinaHead": dict(anchor_generator=_ANCHORS, pre_anchor_topk=2),
     "FCOSHead": dict(strides=[16], regress_ranges=[(-1, 1e8)]),
     "ATSSHead": dict(anchor_generator=_ANCHORS, loss_cls=_FOCAL, loss_bbox=_GIOU),
     "GFLHead": dict(
@@ -23,7 +27,7 @@ def score_gradients(head, valid, ignored):
     common = dict(num_classes=1, in_channels=8, feat_channels=32, stacked_convs=1)
     model = build_model(
         rpn_head=dict(_delete_=True, type=f"mmdet.{head}", **common, **HEADS[head]),
-        train_cfg=dict(_delete_=True, rpn=_ATSS),
+        train_cfg=dict(_delete_=True, rpn=_UNCALLED if head == "FreeAnchorRetinaHead" else _ATSS),
     )
     image, data = sample(size=(128, 192))
     data.gt_instances, data.ignored_instances = boxes(*valid), boxes(*ignored)

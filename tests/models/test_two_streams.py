@@ -104,7 +104,7 @@ def test_shared_blocks_are_stored_and_run_once(shared, owner):
         (dict(connect=["conv9_9"]), "no block 'conv9_9'"),
         (dict(connect=["conv5_1"]), "stride is 16 in the det stream and 8"),
         (dict(shared_blocks=2), "one of the shared blocks"),
-        (dict(connect=[], shared_blocks=11), "streams differ"),
+        (dict(connect=[], shared_blocks=11), "streams differ at conv5_1"),
         (dict(connect_into=["both"]), "both"),
         (dict(det=None, seg=None), "needs a `det` stream"),
     ],

@@ -1,8 +1,9 @@
 """Refuses a test set that would have no score, before hours of training find that out."""
 
+import logging
 from collections.abc import Iterator
+from contextlib import contextmanager
 
-import numpy as np
 from mmengine.config import Config
 
 from mmxconn.apis.derive import used_sources
@@ -20,35 +21,40 @@ def check_test_sets(cfg: Config) -> None:
     for source in sources:
         with naming_mistakes(cfg, f"sources.{source.name}"):
             dataset = source.build("test")
-            for task, metrics in source.metrics_by_task(source.tasks).items():
-                for metric in metrics:
-                    built = build_in_own_scope(METRICS, metric, prefix=source.name)
-                    _check_labels(dataset, task, built)
+            for task, settings in source.metrics_by_task(source.tasks).items():
+                for each in settings:
+                    metric = build_in_own_scope(METRICS, each, prefix=source.name)
+                    metric.dataset_meta = dataset.task_metainfo(task)
+                    if isinstance(metric, MissRate):
+                        metric.outfile_prefix = None  # it may hold a real test's detections
+                    if isinstance(metric, MissRate | DetectionRate):
+                        _rehearse(metric, dataset)
 
 
-def _check_labels(dataset: FrameDataset, task: str, metric: object) -> None:
-    if not isinstance(metric, MissRate | DetectionRate):
-        return
-    if isinstance(metric, MissRate) and (metric.ann_file or dataset.metainfo.get("ann_file")):
-        return  # its ground truth is that file, not the dataset's boxes
-    found: set[str] = set()
-    for names in _classes_by_frame(dataset, task):
-        found |= names
-        if found and found.issuperset(metric.classes):
-            return
-    lacking = " or ".join(repr(name) for name in metric.classes if name not in found) or "box"
-    part = "the test set" if dataset.fold is None else "fold {} of {}".format(*dataset.fold)
-    raise InputError(
-        f"{dataset.root}: {part} has no {lacking} for {type(metric).__name__} to score"
-        + ("" if dataset.fold is None else "; take fewer folds, or score other classes")
-    )
+def _rehearse(metric: MissRate | DetectionRate, dataset: FrameDataset) -> None:
+    """Scores stand-in predictions, on twice as many images each time, until there is a score."""
+    for count in range(1, len(dataset) + 1):
+        sample = dataset[count - 1]["data_samples"].to_dict()
+        sample["pred_instances"] = dict(bboxes=[], scores=[], labels=[])
+        sample["pred_sem_seg"] = sample.get("gt_sem_seg")
+        is_last = count == len(dataset)
+        try:
+            metric.process(None, [sample])
+            if count.bit_count() == 1 or is_last:
+                with _unlogged():
+                    metric.compute_metrics(metric.results)
+                return
+        except InputError as error:
+            if is_last or len(metric.results) < count:
+                part = "fold {} of {}".format(*dataset.fold) if dataset.fold else "the test set"
+                raise InputError(f"{dataset.root}: cannot score {part}: {error}") from error
 
 
-def _classes_by_frame(dataset: FrameDataset, task: str) -> Iterator[set[str]]:
-    classes = dataset.classes(task)
-    for frame in dataset.frames():
-        if task == "seg":
-            labels = np.unique(dataset.decode_mask(frame)).tolist()
-        else:
-            labels = [box["bbox_label"] for box in frame["instances"] if not box["ignore_flag"]]
-        yield {classes[label] for label in labels if label < len(classes)}
+@contextmanager
+def _unlogged() -> Iterator[None]:
+    """A rehearsal's score would read as a result."""
+    logging.disable(logging.WARNING)
+    try:
+        yield
+    finally:
+        logging.disable(logging.NOTSET)

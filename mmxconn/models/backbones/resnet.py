@@ -23,7 +23,7 @@ class ResNetStream(AdoptedStream):
             default torchvision's layout.
         depth: In place of `network`'s.
         dilated: Dilate layer3 and layer4, for an output stride of 8.
-        out_blocks: By default `network`'s `out_indices`, or else `layer4`.
+        out_blocks: By default `network`'s `out_indices`, or `layer4` without one.
         pretrained: `imagenet` for timm's weights of this depth, or as in `AdoptedStream`.
     """
 
@@ -51,7 +51,7 @@ class ResNetStream(AdoptedStream):
         # With fixed statistics there is nothing to synchronise.
         resnet = revert_sync_batchnorm(build_in_own_scope(MODELS, settings))
         stem = ["stem"] if resnet.deep_stem else ["conv1", resnet.norm1_name, "relu"]
-        outputs = [resnet.res_layers[index] for index in settings.get("out_indices", ())]
+        outputs = [resnet.res_layers[index] for index in resnet.out_indices if network]
         super().__init__(
             resnet,
             {"stem": [*stem, "maxpool"], **{name: [name] for name in resnet.res_layers}},

@@ -76,8 +76,14 @@ class TwoStreams(BaseModule):
 
     def _share(self, count: int) -> None:
         owner, borrower = self._streams[self.shared_from], self._streams[_OTHER[self.shared_from]]
-        if not 0 <= count <= len(owner.blocks) or owner.blocks[:count] != borrower.blocks[:count]:
-            raise InputError(f"cannot share {count} blocks: the streams differ within that many")
+        if not 0 <= count <= (limit := min(len(owner.blocks), len(borrower.blocks))):
+            raise InputError(f"cannot share {count} blocks: a stream has only {limit}")
+        for own, other in zip(owner.blocks[:count], borrower.blocks, strict=False):
+            if own != other:
+                raise InputError(
+                    f"cannot share {count} blocks: the streams differ at {own.name}, in its "
+                    "width, stride, dilation or layers"
+                )
         borrower.drop_blocks(count)
         self.shared_blocks = count
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+from mmdet.models import FreeAnchorRetinaHead
 from mmdet.structures.bbox import get_box_tensor
 from mmengine.structures import InstanceData
 from torch import Tensor
@@ -25,8 +26,7 @@ def detach_ignored_cells(
     Stopping the gradient works whatever a head's activation and loss are.
     """
     priors = getattr(head, "prior_generator", None)
-    is_heeded = isinstance(getattr(head, "assigner", None), IgnoreAwareAssigner)
-    if priors is None or is_heeded or not any(ignored):
+    if priors is None or _assigner_heeds_them(head) or not any(ignored):
         return outputs
 
     def detached(level: Tensor | None, stride: tuple[int, int]) -> Tensor | None:
@@ -39,6 +39,12 @@ def detach_ignored_cells(
         return torch.where(torch.stack(cells)[:, None], level.detach(), level)
 
     return [list(map(detached, levels, priors.strides)) for levels in outputs]
+
+
+def _assigner_heeds_them(head: Any) -> bool:
+    """FreeAnchor inherits an assigner, and never calls it."""
+    is_aware = isinstance(getattr(head, "assigner", None), IgnoreAwareAssigner)
+    return is_aware and not isinstance(head, FreeAnchorRetinaHead)
 
 
 def _cells_in(

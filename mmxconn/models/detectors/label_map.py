@@ -1,10 +1,17 @@
 """From a decode head's logits to a label for each pixel of the original image."""
 
+from collections.abc import Sequence
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 _VALUES_AT_ONCE = 2**24
+
+
+def class_logits(output: Tensor | Sequence[Tensor]) -> Tensor:
+    """Of a decode head's output. `DAHead` and `EncHead` add more to it, for their losses."""
+    return output if isinstance(output, Tensor) else output[0]
 
 
 @torch.no_grad()

@@ -14,11 +14,12 @@ from mmdet.structures import DetDataSample
 from mmengine.config import ConfigDict
 from mmengine.model import BaseModel
 from mmengine.structures import InstanceData, PixelData
+from mmengine.utils import apply_to
 from torch import Tensor
 
 from mmxconn.errors import InputError
 from mmxconn.models.detectors.ignored_cells import detach_ignored_cells
-from mmxconn.models.detectors.label_map import label_map
+from mmxconn.models.detectors.label_map import class_logits, label_map
 from mmxconn.models.detectors.tiling import BLENDED, Outputs, Tiling
 from mmxconn.models.precision import compute_dtype, run_in_precision, to_fp32
 from mmxconn.registry import MODELS, build_in_own_scope
@@ -84,7 +85,8 @@ class MultiTaskDetector(BaseModel):
                 f"the model has heads for {list(self.tasks)} and streams for "
                 f"{list(self.backbone.streams)}; it needs a head, and a stream for each head"
             )
-        self.tiling = Tiling(**{"grid": max([Tiling.grid, *self._det_strides()]), **(tiling or {})})
+        self._coarsest_stride = max(self._det_strides(), default=1)
+        self.tiling = Tiling(**{"grid": max(Tiling.grid, self._coarsest_stride), **(tiling or {})})
         self.memory_format = torch.channels_last if channels_last else torch.contiguous_format
         self.to(memory_format=self.memory_format)
 
@@ -130,9 +132,12 @@ class MultiTaskDetector(BaseModel):
         return run_in_precision(self.precision, self.data_preprocessor.device, layers, *inputs)
 
     def extract_feat(self, inputs: Tensor, tasks: Collection[str] | None = None) -> dict[str, Maps]:
-        maps = self._run(self.backbone, inputs.contiguous(memory_format=self.memory_format), tasks)
+        # In bf16, oneDNN gives a strided convolution on a map one cell wide a garbage gradient.
+        is_unsafe = self.training and inputs.is_cpu and 2 * inputs.shape[3] <= self._coarsest_stride
+        run = partial(run_in_precision, "fp32" if is_unsafe else self.precision, inputs.device)
+        maps = run(self.backbone, inputs.contiguous(memory_format=self.memory_format), tasks)
         if self.neck is not None and "det" in maps:
-            maps["det"] = self._run(self.neck, maps["det"])
+            maps["det"] = run(self.neck, maps["det"])
         return maps
 
     def _run_head(self, task: str, maps: Maps) -> Any:
@@ -175,7 +180,7 @@ class MultiTaskDetector(BaseModel):
 
     def _seg_loss(self, maps: Maps, samples: Samples) -> dict[str, Tensor]:
         # The loss kernels want classes as an outer dimension; convert while the map is small.
-        logits = self._run_head("seg", maps).contiguous()
+        logits = apply_to(self._run_head("seg", maps), torch.is_tensor, Tensor.contiguous)
         losses = self.decode_head.loss_by_feat(logits, samples)
         return {
             name: value * self.seg_weight if "loss" in name else value
@@ -212,7 +217,7 @@ class MultiTaskDetector(BaseModel):
             if self.roi_head is not None:
                 outputs["features"] = [maps["det"]]
         if "seg" in maps:
-            outputs[BLENDED] = [[self._run_head("seg", maps["seg"])]]
+            outputs[BLENDED] = [[class_logits(self._run_head("seg", maps["seg"]))]]
         return outputs
 
     def _decode(self, outputs: Outputs, samples: Samples) -> None:

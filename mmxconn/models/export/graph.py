@@ -8,6 +8,7 @@ from mmdet.models import FPN, RPNHead
 from torch import Tensor, nn
 
 from mmxconn.errors import InputError
+from mmxconn.models.detectors.label_map import class_logits
 from mmxconn.models.detectors.multi_task import Maps, MultiTaskDetector
 from mmxconn.models.export.boxes import classify, propose
 from mmxconn.models.export.resampling import CeilPool, MatrixAdaptivePool, rescale
@@ -49,7 +50,7 @@ class ExportGraph(nn.Module):
             limits = _corner(size)
             outputs += self._detect(maps["det"], limits, _corner(original) / limits)
         if "seg" in self.tasks:
-            logits = self.decode_head(maps["seg"])
+            logits = class_logits(self.decode_head(maps["seg"]))
             for each in [size] if self.scale == 1 else [size, original]:
                 logits = F.interpolate(
                     logits, each, mode="bilinear", align_corners=self.decode_head.align_corners

@@ -38,8 +38,25 @@ def plan(tiny_config, tmp_path):
     return planned
 
 
-@pytest.mark.parametrize("metric", ["MissRate", "DetectionRate"])
-def test_a_fold_without_a_scored_class_is_refused_before_training(metric, plan):
-    assert len(plan(dict(type=metric, classes=["cat"])).repeats) == 3
-    with pytest.raises(InputError, match=f"fold . of 3 has no 'dog' for {metric} to score"):
-        plan(dict(type=metric, classes=["cat", "dog"]))
+@pytest.mark.parametrize(
+    ("metric", "settings", "message"),
+    [
+        ("MissRate", dict(classes=["cat", "dog"]), "'dog' has no box"),
+        ("MissRate", dict(subsets=[dict(name="tall", height=(60, None))]), "no counted box"),
+        ("MissRate", dict(protocol="citypersons"), "needs an ann_file"),
+        ("MissRate", dict(classes=["cta"]), "no class 'cta', only"),
+        ("DetectionRate", dict(classes=["cat", "dog"]), "no 'dog' instance"),
+        ("DetectionRate", dict(classes=["cat"], min_height=97), "97 px or taller"),
+        ("DetectionRate", dict(classes=["cta"]), "no class 'cta', only"),
+    ],
+)
+def test_a_fold_without_a_score_is_refused_before_training(metric, settings, message, plan):
+    with pytest.raises(InputError, match=f"cannot score fold . of 3: .*{message}"):
+        plan(dict(type=metric, **settings))
+
+
+def test_the_check_writes_and_logs_no_result(plan, tmp_path, capfd):
+    metric = dict(type="MissRate", classes=["cat"], outfile_prefix=str(tmp_path / "found"))
+    assert len(plan(metric).repeats) == 3
+    assert not (tmp_path / "found.json").exists()
+    assert "Miss rate" not in capfd.readouterr().out

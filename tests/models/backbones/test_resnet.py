@@ -12,9 +12,10 @@ STAGES = ["layer1", "layer2", "layer3", "layer4"]
 
 def narrow(width, depth=18, **network):
     return dict(
+        out_blocks=["layer4"],
         network=dict(
             type="mmdet.ResNet", depth=depth, stem_channels=width, base_channels=width, **network
-        )
+        ),
     )
 
 

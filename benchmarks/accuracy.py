@@ -16,7 +16,6 @@ from mmxconn.apis.derive import used_sources
 from mmxconn.apis.export import export
 from mmxconn.apis.sources import Source
 from mmxconn.datasets.spacing import evenly_spaced
-from mmxconn.registry import METRICS, build_in_own_scope
 
 _SHOWN = ("miss_rate", "AP50", "mIoU", "person_IoU")
 _PATHS = ("fp32", "default", "int8")
@@ -24,11 +23,8 @@ _CALIBRATION_IMAGES_A_SOURCE = 16
 
 
 def score(inferencer: MultiTaskInferencer, source: Source) -> dict[str, float]:
-    dataset, metrics = source.build("test"), []
-    for task, cfgs in source.metrics_by_task(source.tasks).items():
-        for cfg in cfgs:
-            metrics.append(build_in_own_scope(METRICS, cfg, prefix=source.name))
-            metrics[-1].dataset_meta = dataset.task_metainfo(task)
+    dataset = source.build("test")
+    metrics = source.build_metrics(dataset)
     for index in range(len(dataset)):
         found = inferencer.predict(dataset.load_frame(index)["img"], source.tasks)
         sample: dict[str, Any] = dataset[index]["data_samples"].to_dict()

@@ -21,7 +21,7 @@ from mmxconn.engine.checkpoints import open_checkpoint
 from mmxconn.errors import InputError
 from mmxconn.models.detectors.joining import copy_single_task
 from mmxconn.models.weights import copy_weights
-from mmxconn.registry import HOOKS, LOOPS, METRICS, MODELS, build_in_own_scope
+from mmxconn.registry import HOOKS, LOOPS, MODELS, build_in_own_scope
 
 _TRIAL_SIDE = 256
 
@@ -73,9 +73,7 @@ def _check_data(cfg: Config) -> None:
     for source in sources:
         with naming_mistakes(cfg, f"sources.{source.name}"):
             datasets[source.name] = source.build("train")
-            for metrics in source.metrics_by_task(source.tasks).values():
-                for metric in metrics:
-                    build_in_own_scope(METRICS, metric, prefix=source.name)
+            source.build_metrics(datasets[source.name])
     interval = cfg.train_cfg.get("interval", 1)
     known = {"default", "det", "seg", *cfg.sources}
     if isinstance(interval, dict) and not known.issuperset(interval):
@@ -111,11 +109,11 @@ def _check_other_heads(cfg: Config, model: Any) -> None:
         if head is None or type(head) in (RPNHead, PSPHead):
             continue
         images = [torch.zeros(3, *shape, dtype=torch.uint8)] * 2
-        data = dict(inputs=images, data_samples=[DetDataSample(metainfo=meta) for _ in images])
+        samples = [DetDataSample(metainfo=meta) for _ in images]
         model.to(get_device()).eval()
         try:
             with torch.no_grad():
-                model(**model.data_preprocessor(data), mode="predict", tasks=[task])
+                model.test_step(dict(inputs=images, data_samples=samples, tasks=[task]))
         except Exception as error:  # a head can raise anything
             hint = " Try model.channels_last=False." if "view size" in str(error) else ""
             raise InputError(

@@ -1,6 +1,5 @@
 """Static int8 quantisation of an exported file, with ONNX Runtime's own tools."""
 
-import logging
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from mmxconn.apis.onnx_runtime import import_extra
+from mmxconn.apis.quiet import only_errors_logged
 
 # The bulk of the work. Decoding, normalisation layers and the heads' last layers stay fp32.
 _QUANTISED = ("/backbone/", "/neck/", "/rpn_head/rpn_conv", "/bottleneck/conv")
@@ -25,8 +25,7 @@ def quantise(source: Path, target: Path, images: Iterable[np.ndarray]) -> None:
     model = onnx.load(source)
     _separate_twin_weights(model.graph)
     nodes = model.graph.node
-    logging.disable(logging.WARNING)  # it advises a pre-processing that this graph doesn't need
-    try:
+    with only_errors_logged():  # it advises a pre-processing that this graph doesn't need
         quantization.quantize_static(
             model,
             target,
@@ -39,8 +38,6 @@ def quantise(source: Path, target: Path, images: Iterable[np.ndarray]) -> None:
             activation_type=quantization.QuantType.QUInt8,
             weight_type=quantization.QuantType.QInt8,
         )
-    finally:
-        logging.disable(logging.NOTSET)
 
 
 def _separate_twin_weights(graph: Any) -> None:

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config
+from mmengine.evaluator import BaseMetric
 
 from mmxconn.apis.config_files import merged
 from mmxconn.datasets.base import FrameDataset
 from mmxconn.errors import InputError
-from mmxconn.registry import DATASETS, build_in_own_scope
+from mmxconn.registry import DATASETS, METRICS, build_in_own_scope
 
 AUTO = "auto"
 _DEFAULT_METRICS = [dict(type="mmxconn.MissRate"), dict(type="mmseg.IoUMetric")]
@@ -76,6 +77,15 @@ class Source:
             if task in self.tasks and task in tasks:
                 by_task.setdefault(task, []).append(metric)
         return by_task
+
+    def build_metrics(self, dataset: FrameDataset) -> list[BaseMetric]:
+        """All of its metrics, ready to score `dataset`, which is one of its splits."""
+        metrics = []
+        for task, settings in self.metrics_by_task(self.tasks).items():
+            for each in settings:
+                metrics.append(build_in_own_scope(METRICS, each, prefix=self.name))
+                metrics[-1].dataset_meta = dataset.task_metainfo(task)
+        return metrics
 
 
 def read_sources(cfg: Config) -> list[Source]:

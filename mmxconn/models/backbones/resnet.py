@@ -51,7 +51,7 @@ class ResNetStream(AdoptedStream):
         # With fixed statistics there is nothing to synchronise.
         resnet = revert_sync_batchnorm(build_in_own_scope(MODELS, settings))
         stem = ["stem"] if resnet.deep_stem else ["conv1", resnet.norm1_name, "relu"]
-        outputs = [resnet.res_layers[index] for index in resnet.out_indices if network]
+        outputs = [resnet.res_layers[index] for index in resnet.out_indices] if network else []
         super().__init__(
             resnet,
             {"stem": [*stem, "maxpool"], **{name: [name] for name in resnet.res_layers}},

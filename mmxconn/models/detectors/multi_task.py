@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -128,9 +128,6 @@ class MultiTaskDetector(BaseModel):
             )
         return (self.loss if mode == "loss" else self.predict)(inputs, data_samples, tasks)
 
-    def _run(self, layers: Callable[..., Any], *inputs: Any) -> Any:
-        return run_in_precision(self.precision, self.data_preprocessor.device, layers, *inputs)
-
     def extract_feat(self, inputs: Tensor, tasks: Collection[str] | None = None) -> dict[str, Maps]:
         # In bf16, oneDNN gives a strided convolution on a map one cell wide a garbage gradient.
         is_unsafe = self.training and inputs.is_cpu and 2 * inputs.shape[3] <= self._coarsest_stride
@@ -141,7 +138,8 @@ class MultiTaskDetector(BaseModel):
         return maps
 
     def _run_head(self, task: str, maps: Maps) -> Any:
-        return to_fp32(self._run(self.rpn_head if task == "det" else self.decode_head, maps))
+        head = self.rpn_head if task == "det" else self.decode_head
+        return to_fp32(run_in_precision(self.precision, self.data_preprocessor.device, head, maps))
 
     def loss(
         self, inputs: Tensor, samples: Samples, tasks: Collection[str] | None = None

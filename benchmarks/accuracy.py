@@ -12,10 +12,10 @@ from tabulate import tabulate
 
 from mmxconn.apis import MultiTaskInferencer
 from mmxconn.apis.config_files import load_config
-from mmxconn.apis.derive import used_sources
 from mmxconn.apis.export import export
-from mmxconn.apis.sources import Source
-from mmxconn.datasets.spacing import evenly_spaced
+from mmxconn.config.derive import used_sources
+from mmxconn.config.sources import Source
+from mmxconn.datasets.subsample import evenly_spaced
 
 _SHOWN = ("miss_rate", "AP50", "mIoU", "person_IoU")
 _PATHS = ("fp32", "default", "int8")

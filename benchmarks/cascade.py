@@ -20,14 +20,14 @@ from mmengine.structures import InstanceData
 from tabulate import tabulate
 
 from mmxconn.apis.config_files import load_config
-from mmxconn.apis.runners import testing_runner
 from mmxconn.engine.allocator import reuse_freed_memory
-from mmxconn.engine.cascade_thresholds import true_detections
+from mmxconn.engine.cascade.thresholds import true_detections
 from mmxconn.errors import InputError, exit_on_input_error
 from mmxconn.evaluation.bootstrap import Bootstrap, bootstrap
 from mmxconn.evaluation.metrics import MissRate
 from mmxconn.models import ChainedCascadeRoIHead
 from mmxconn.models.roi_heads.rejection import goes_on_in_training
+from mmxconn.training.runners import testing_runner
 
 
 class Tested(NamedTuple):

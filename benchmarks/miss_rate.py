@@ -18,9 +18,9 @@ from pathlib import Path
 import numpy as np
 from tabulate import tabulate
 
-from mmxconn.datasets.formats.box_tables import Detections, GroundTruth
-from mmxconn.datasets.formats.citypersons import PEDESTRIAN
-from mmxconn.datasets.formats.coco_results import write_coco_results
+from mmxconn.datasets.formats.boxes.box_tables import Detections, GroundTruth
+from mmxconn.datasets.formats.boxes.citypersons import PEDESTRIAN
+from mmxconn.datasets.formats.boxes.coco_results import write_coco_results
 from mmxconn.evaluation.loading import load_detections, load_ground_truth
 from mmxconn.evaluation.protocols import CITYPERSONS
 from mmxconn.evaluation.scoring import score

@@ -16,7 +16,7 @@ def _child(parent: Registry, *locations: str) -> Registry:
 MODELS = _child(root.MODELS, "mmxconn.models")
 TASK_UTILS = _child(root.TASK_UTILS, "mmxconn.compat.assigner")
 DATASETS = _child(root.DATASETS, "mmxconn.datasets.registered")
-DATA_SAMPLERS = _child(root.DATA_SAMPLERS, "mmxconn.datasets.sampler")
+DATA_SAMPLERS = _child(root.DATA_SAMPLERS, "mmxconn.datasets.sampling.sampler")
 TRANSFORMS = _child(root.TRANSFORMS, "mmxconn.datasets.transforms")
 METRICS = _child(root.METRICS, "mmxconn.evaluation.metrics")
 LOOPS = _child(root.LOOPS, "mmxconn.engine")

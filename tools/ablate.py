@@ -3,7 +3,7 @@
 Run it again to go on where it stopped. Finished runs are reused, also with more seeds or variants.
 """
 
-from mmxconn.apis.ablation.variant_files import shipped_variants
+from mmxconn.ablation.variant_files import shipped_variants
 from mmxconn.apis.command_line import config_from, config_parser, limit_iterations
 from mmxconn.errors import exit_on_input_error
 
@@ -31,7 +31,7 @@ def main() -> None:
         if args.max_iters is not None:
             limit_iterations(cfg, args.max_iters)
 
-        from mmxconn.apis.ablation.study import ablate  # loads torch
+        from mmxconn.ablation.study import ablate  # loads torch
 
         report = ablate(cfg, args.variants, seeds=args.seeds, folds=args.folds)
         print(f"\n{report.read_text(encoding='utf-8')}\nSaved as {report}, with a CSV and figures.")

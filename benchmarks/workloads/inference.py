@@ -96,7 +96,7 @@ def _same_network_the_stock_way(setup: Setup, image: np.ndarray) -> Callable[[],
     """fp32, NCHW, the system's allocator, the connections as written, and the heads' own calls."""
     from mmdet.structures import DetDataSample
 
-    from mmxconn.apis.stored_model import load_model
+    from mmxconn.inference.stored_model import load_model
 
     model, _ = load_model(setup.checkpoint, precision="fp32", trust=False)
     model.to(_DEVICE).to(memory_format=torch.contiguous_format)

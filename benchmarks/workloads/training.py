@@ -20,11 +20,11 @@ from mmengine.optim import build_optim_wrapper
 from mmengine.registry import DefaultScope
 
 from mmxconn.apis.config_files import load_config
-from mmxconn.apis.runners import training_runner
-from mmxconn.apis.sources import read_sources
+from mmxconn.config.sources import read_sources
 from mmxconn.datasets.synthetic.files import write_caltech
 from mmxconn.engine.allocator import reuse_freed_memory
 from mmxconn.registry import MODELS
+from mmxconn.training.runners import training_runner
 from workloads import FP32, STOCK, Setup
 
 CONFIG = Path(__file__).resolve().parents[2] / "configs" / "xconn" / "caltech_cityscapes.py"

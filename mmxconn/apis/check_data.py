@@ -9,15 +9,16 @@ from mmdet.models.utils import samplelist_boxtype2tensor
 from mmengine.config import Config
 from tabulate import tabulate
 
-from mmxconn.apis.data_survey import IGNORED, Survey, survey
-from mmxconn.apis.derive import for_inference
-from mmxconn.apis.fitting import fitted_to_data
-from mmxconn.apis.sources import Source, file_stem, read_sources
+from mmxconn.config.derive import for_inference
+from mmxconn.config.fitting import fitted_to_data
+from mmxconn.config.sources import Source, read_sources
 from mmxconn.datasets.anchors import best_anchor_iou
-from mmxconn.datasets.seeding import seed_generators
+from mmxconn.datasets.sampling.seeding import seed_generators
 from mmxconn.datasets.statistics import box_sizes
 from mmxconn.errors import InputError
+from mmxconn.names import file_stem
 from mmxconn.registry import TASK_UTILS, build_in_own_scope
+from mmxconn.training.data_survey import IGNORED, Survey, survey
 from mmxconn.visualization.contact_sheet import save_contact_sheet
 from mmxconn.visualization.overlay import GREY, YELLOW, draw_boxes, draw_label_map
 

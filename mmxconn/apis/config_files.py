@@ -7,7 +7,7 @@ from typing import Any
 
 from mmengine.config import Config, ConfigDict
 
-from mmxconn.apis.upstream_models import joined_model
+from mmxconn.config.upstream_models import joined_model
 from mmxconn.errors import InputError
 
 

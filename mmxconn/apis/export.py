@@ -12,18 +12,18 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from mmxconn.apis import parity
-from mmxconn.apis.onnx_runtime import OUTPUTS, OnnxRuntime, import_extra
-from mmxconn.apis.prediction import ModelInfo
-from mmxconn.apis.quantisation import quantise
-from mmxconn.apis.torch_runtime import TorchRuntime
 from mmxconn.datasets.formats.file_names import IMAGE_SUFFIXES
 from mmxconn.datasets.formats.images import read_image
 from mmxconn.datasets.formats.media import find_media
-from mmxconn.datasets.spacing import evenly_spaced
+from mmxconn.datasets.subsample import evenly_spaced
 from mmxconn.datasets.synthetic.streets import StreetScene
 from mmxconn.errors import InputError
-from mmxconn.models.export.graph import ExportGraph
+from mmxconn.export import parity
+from mmxconn.export.graph import ExportGraph
+from mmxconn.export.quantisation import quantise
+from mmxconn.inference.onnx_runtime import OUTPUTS, OnnxRuntime, import_extra
+from mmxconn.inference.prediction import ModelInfo
+from mmxconn.inference.torch_runtime import TorchRuntime
 from mmxconn.version import __version__
 
 _OPSET = 17

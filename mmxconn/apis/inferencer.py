@@ -8,10 +8,10 @@ from typing import Any
 import cv2
 import numpy as np
 
-from mmxconn.apis.onnx_runtime import OnnxRuntime
-from mmxconn.apis.prediction import ModelInfo, Prediction
 from mmxconn.datasets.formats.media import find_media, open_media
 from mmxconn.errors import InputError
+from mmxconn.inference.onnx_runtime import OnnxRuntime
+from mmxconn.inference.prediction import ModelInfo, Prediction
 
 Input = np.ndarray | str | Path
 _MAX_SCALE = 8
@@ -47,7 +47,7 @@ class MultiTaskInferencer:
         if path.suffix.lower() == ".onnx":
             self._run: Any = OnnxRuntime(path, scale=scale, device=device)
         else:
-            from mmxconn.apis.torch_runtime import TorchRuntime  # exported files need no torch
+            from mmxconn.inference.torch_runtime import TorchRuntime  # exported files need no torch
 
             self._run = TorchRuntime(
                 path, scale=scale, device=device, precision=precision, trust=trust

@@ -11,7 +11,9 @@ from pathlib import Path
 from tqdm import tqdm
 
 from mmxconn.apis.inferencer import MultiTaskInferencer
-from mmxconn.apis.prediction_files import (
+from mmxconn.datasets.formats.media import find_media, open_media
+from mmxconn.errors import InputError
+from mmxconn.inference.prediction_files import (
     BoxesFile,
     VideoFile,
     boxes_file,
@@ -19,8 +21,6 @@ from mmxconn.apis.prediction_files import (
     save_label_map,
     save_picture,
 )
-from mmxconn.datasets.formats.media import find_media, open_media
-from mmxconn.errors import InputError
 
 _OVERLAYS, _LABELS, _BOXES = "overlays", "labels", "boxes.json"
 _MARKER = ".mmxconn_predictions"

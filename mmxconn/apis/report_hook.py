@@ -7,9 +7,9 @@ from typing import Any
 from mmengine.dist import is_main_process
 from mmengine.hooks import Hook
 
-from mmxconn.apis.sources import unused_stem
 from mmxconn.atomic import atomic_write
 from mmxconn.evaluation.metrics import MissRate
+from mmxconn.names import unused_stem
 from mmxconn.registry import HOOKS
 from mmxconn.visualization.miss_rate_plot import save_miss_rate_plot
 

@@ -9,9 +9,8 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from mmxconn.apis.score_table import format_table
 from mmxconn.atomic import atomic_write
-from mmxconn.datasets.formats.box_tables import Detections
+from mmxconn.datasets.formats.boxes.box_tables import Detections
 from mmxconn.errors import InputError
 from mmxconn.evaluation.bootstrap import bootstrap, check_resamples
 from mmxconn.evaluation.loading import (
@@ -23,6 +22,7 @@ from mmxconn.evaluation.loading import (
 )
 from mmxconn.evaluation.protocols import SubsetSpec, get_protocol
 from mmxconn.evaluation.records import result_record
+from mmxconn.evaluation.score_table import format_table
 from mmxconn.evaluation.scoring import SubsetResult, choose_subsets, score
 
 # Early detectors (HOG among them) report a window of 128 px around a person of 100.

@@ -10,11 +10,11 @@ from mmengine.dist import is_main_process
 from mmengine.hooks import Hook
 
 from mmxconn.apis.config_files import expanded
-from mmxconn.apis.fitting import fitted_to_checkpoint
-from mmxconn.apis.pictures import PicturesHook
 from mmxconn.apis.report_hook import MissRateReportHook
-from mmxconn.apis.runners import testing_runner
+from mmxconn.config.fitting import fitted_to_checkpoint
 from mmxconn.errors import InputError
+from mmxconn.inference.pictures_hook import PicturesHook
+from mmxconn.training.runners import testing_runner
 
 
 def test(

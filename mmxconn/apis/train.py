@@ -12,11 +12,8 @@ from mmengine.config import Config
 from mmengine.logging import print_log
 
 from mmxconn.apis.config_files import expanded
-from mmxconn.apis.derive import model_tasks, single_task_config
-from mmxconn.apis.fingerprint import fingerprint
-from mmxconn.apis.fitting import fitted_to_data
-from mmxconn.apis.preflight import check_run, check_start, naming_mistakes
-from mmxconn.apis.runners import training_runner, without_pretrained
+from mmxconn.config.derive import model_tasks, single_task_config
+from mmxconn.config.fitting import fitted_to_data
 from mmxconn.engine.checkpoints import open_checkpoint
 from mmxconn.engine.distributed import join_process_group, on_main_process
 from mmxconn.engine.work_dir import (
@@ -27,6 +24,9 @@ from mmxconn.engine.work_dir import (
     set_aside_earlier_run,
 )
 from mmxconn.errors import InputError
+from mmxconn.training.checks import check_run, check_start, naming_mistakes
+from mmxconn.training.fingerprint import fingerprint
+from mmxconn.training.runners import training_runner, without_pretrained
 
 _STEP_KEYS = {"checkpoint", "custom_hooks", "load_from", "param_scheduler", "source_defaults"}
 

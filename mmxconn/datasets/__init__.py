@@ -5,12 +5,12 @@ import lazy_loader
 __getattr__, __dir__, __all__ = lazy_loader.attach(
     __name__,
     submod_attrs={
-        "caltech": ["CaltechDataset"],
-        "camvid": ["CamVidDataset"],
-        "cityscapes": ["CityscapesDataset"],
-        "folder": ["FolderDataset"],
-        "pennfudan": ["PennFudanDataset"],
-        "sampler": ["IntervalSwitchSampler"],
-        "sources": ["MultiSourceDataset"],
+        "public.caltech": ["CaltechDataset"],
+        "public.camvid": ["CamVidDataset"],
+        "public.cityscapes": ["CityscapesDataset"],
+        "folder.dataset": ["FolderDataset"],
+        "public.pennfudan": ["PennFudanDataset"],
+        "sampling.sampler": ["IntervalSwitchSampler"],
+        "sampling.sources": ["MultiSourceDataset"],
     },
 )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mmxconn.datasets.base import FrameDataset
-from mmxconn.datasets.spacing import evenly_spaced
+from mmxconn.datasets.subsample import evenly_spaced
 
 _FRAMES_READ = 300
 

@@ -12,7 +12,7 @@ from mmengine.runner import Runner
 from mmengine.runner.loops import BaseLoop
 from torch.utils.data import DataLoader
 
-from mmxconn.datasets.sources import ReturningErrors, collate_or_error
+from mmxconn.datasets.sampling.sources import ReturningErrors, collate_or_error
 from mmxconn.engine.signals import shield_worker
 from mmxconn.errors import InputError
 from mmxconn.registry import DATASETS, LOOPS, METRICS, build_in_own_scope

@@ -12,9 +12,9 @@ from mmengine.runner.loops import BaseLoop
 from torch import Tensor
 from torch.utils.data import DataLoader
 
-from mmxconn.datasets.sampler import DEFAULT_INTERVAL, IntervalSwitchSampler
-from mmxconn.datasets.seeding import derive_seed, seed_generators
-from mmxconn.datasets.sources import collate_by_source
+from mmxconn.datasets.sampling.sampler import DEFAULT_INTERVAL, IntervalSwitchSampler
+from mmxconn.datasets.sampling.seeding import derive_seed, seed_generators
+from mmxconn.datasets.sampling.sources import collate_by_source
 from mmxconn.engine.distributed import unwrap
 from mmxconn.engine.signals import StopRequest, shield_worker
 from mmxconn.errors import InputError

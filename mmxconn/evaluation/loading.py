@@ -7,13 +7,18 @@ from pathlib import Path
 
 import numpy as np
 
-from mmxconn.datasets.formats.box_tables import ANY_CLASS, Detections, GroundTruth, person_label
-from mmxconn.datasets.formats.caltech_annotations import read_caltech_annotations
-from mmxconn.datasets.formats.caltech_frames import Frame, parse_frame
-from mmxconn.datasets.formats.caltech_results import read_caltech_results
-from mmxconn.datasets.formats.citypersons import read_citypersons_mat
-from mmxconn.datasets.formats.coco_json import read_coco_ground_truth
-from mmxconn.datasets.formats.coco_results import read_coco_results
+from mmxconn.datasets.formats.boxes.box_tables import (
+    ANY_CLASS,
+    Detections,
+    GroundTruth,
+    person_label,
+)
+from mmxconn.datasets.formats.boxes.citypersons import read_citypersons_mat
+from mmxconn.datasets.formats.boxes.coco_json import read_coco_ground_truth
+from mmxconn.datasets.formats.boxes.coco_results import read_coco_results
+from mmxconn.datasets.formats.caltech.annotations import read_caltech_annotations
+from mmxconn.datasets.formats.caltech.frames import Frame, parse_frame
+from mmxconn.datasets.formats.caltech.results import read_caltech_results
 from mmxconn.errors import InputError
 from mmxconn.evaluation.protocols import CALTECH, CITYPERSONS, PLAIN, Protocol
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mmxconn.datasets.formats.box_tables import GroundTruth
+from mmxconn.datasets.formats.boxes.box_tables import GroundTruth
 from mmxconn.errors import InputError
 from mmxconn.evaluation.curves import reference_points
 

@@ -8,7 +8,7 @@ from statistics import fmean
 
 import numpy as np
 
-from mmxconn.datasets.formats.box_tables import ANY_CLASS, Detections, GroundTruth
+from mmxconn.datasets.formats.boxes.box_tables import ANY_CLASS, Detections, GroundTruth
 from mmxconn.errors import InputError
 from mmxconn.evaluation.curves import Curve
 from mmxconn.evaluation.matching import find_overlaps, match

@@ -63,7 +63,7 @@ def save_mean_curves(
         (line,) = axes.plot(fppi, runs.mean(axis=0), label=_shorten(label), **_line(style))
         extremes = runs.min(axis=0), runs.max(axis=0)
         axes.fill_between(fppi, *extremes, step="post", color=line.get_color(), alpha=0.08, lw=0)
-    _dress(axes, (fppi[0], fppi[-1]), bottom, _shorten(title), None)
+    _label_axes(axes, (fppi[0], fppi[-1]), bottom, _shorten(title), None)
     _save(figure, path)
 
 
@@ -107,7 +107,7 @@ def _draw_subset(axes: Axes, results: Mapping[str, SubsetResult], styles: dict[s
         f"{first.counted_box_count:,} boxes in {first.image_count:,} images"
     )
     legend_title = f"best {len(shown)} of {len(entries)}" if len(shown) < len(entries) else None
-    _dress(axes, (left, right), bottom, title, legend_title)
+    _label_axes(axes, (left, right), bottom, title, legend_title)
 
 
 def _line(style: int) -> dict[str, Any]:
@@ -119,7 +119,7 @@ def _line(style: int) -> dict[str, Any]:
     )
 
 
-def _dress(
+def _label_axes(
     axes: Axes, fppi: tuple[float, float], bottom: float, title: str, legend_title: str | None
 ) -> None:
     axes.set(xscale="log", yscale="log", xlabel="false positives per image", ylabel="miss rate")

@@ -8,13 +8,14 @@ import pytest
 import torch
 from PIL import Image
 
-from mmxconn.apis import MultiTaskInferencer, parity
+from mmxconn.apis import MultiTaskInferencer
 from mmxconn.apis.export import export
-from mmxconn.apis.stored_model import load_model
 from mmxconn.datasets.synthetic.streets import StreetScene
 from mmxconn.datasets.transforms import Rescale
 from mmxconn.errors import InputError
-from mmxconn.models.export.resampling import MatrixAdaptivePool, rescale
+from mmxconn.export import parity
+from mmxconn.export.resampling import MatrixAdaptivePool, rescale
+from mmxconn.inference.stored_model import load_model
 from mmxconn.registry import MODELS
 from tests.processes import Tool
 from tests.tiny_model import REPO, batch, sample

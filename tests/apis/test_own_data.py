@@ -7,14 +7,14 @@ import torch
 from PIL import Image
 
 from mmxconn.apis.check_data import check_data
-from mmxconn.apis.derive import single_task_config
-from mmxconn.apis.fingerprint import fingerprint
-from mmxconn.apis.fitting import fitted_to_data
-from mmxconn.apis.runners import training_runner
 from mmxconn.apis.test import test as run_test
 from mmxconn.apis.train import train
+from mmxconn.config.derive import single_task_config
+from mmxconn.config.fitting import fitted_to_data
 from mmxconn.datasets.anchors import best_anchor_iou, fit_anchors
 from mmxconn.errors import InputError
+from mmxconn.training.fingerprint import fingerprint
+from mmxconn.training.runners import training_runner
 from tests.landscapes import write_birds
 from tests.processes import Tool
 from tests.shrinking import shrunk_config

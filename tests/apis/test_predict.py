@@ -12,15 +12,15 @@ from pycocotools.coco import COCO
 
 from mmxconn.apis import MultiTaskInferencer
 from mmxconn.apis.config_files import load_config
-from mmxconn.apis.pictures import outcomes
 from mmxconn.apis.predict import PredictJob
-from mmxconn.apis.runners import testing_runner as runner_for_testing
-from mmxconn.apis.sources import read_sources
-from mmxconn.datasets.formats.coco_json import read_coco_ground_truth
-from mmxconn.datasets.formats.coco_results import read_coco_results
+from mmxconn.config.sources import read_sources
+from mmxconn.datasets.formats.boxes.coco_json import read_coco_ground_truth
+from mmxconn.datasets.formats.boxes.coco_results import read_coco_results
 from mmxconn.datasets.synthetic.files import write_seq
 from mmxconn.datasets.synthetic.streets import StreetScene
 from mmxconn.errors import InputError
+from mmxconn.inference.pictures_hook import outcomes
+from mmxconn.training.runners import testing_runner as runner_for_testing
 from tests.processes import Tool
 
 SCENES = [StreetScene(200, 120, np.random.default_rng(seed)).image for seed in range(3)]

@@ -5,12 +5,12 @@ import pytest
 import torch
 
 from mmxconn.apis.config_files import load_config
-from mmxconn.apis.derive import single_task_config
-from mmxconn.apis.fingerprint import fingerprint
-from mmxconn.apis.runners import training_runner
 from mmxconn.apis.test import test as run_test
 from mmxconn.apis.train import train
+from mmxconn.config.derive import single_task_config
 from mmxconn.errors import InputError
+from mmxconn.training.fingerprint import fingerprint
+from mmxconn.training.runners import training_runner
 from tests.processes import assert_same_weights, weights
 from tests.shrinking import shrunk_config
 from tests.tiny_model import REPO

@@ -16,10 +16,10 @@ from mmseg.structures import SegDataSample
 
 from mmxconn.apis import MultiTaskInferencer
 from mmxconn.apis.config_files import load_config
-from mmxconn.apis.derive import for_inference
 from mmxconn.apis.export import export
 from mmxconn.apis.test import test as run_test
 from mmxconn.apis.train import train
+from mmxconn.config.derive import for_inference
 from mmxconn.datasets.synthetic.streets import StreetScene
 from mmxconn.errors import InputError
 from mmxconn.models.detectors.joining import load_single_task

@@ -11,8 +11,8 @@ from mmengine.structures import InstanceData
 
 from mmxconn.compat import mmcv_ops
 from mmxconn.compat.assigner import IgnoreAwareAssigner
-from mmxconn.compat.pixel_loss import PixelCrossEntropyLoss
 from mmxconn.errors import InputError
+from mmxconn.models.losses.pixel_loss import PixelCrossEntropyLoss
 from tests.tiny_model import boxes
 
 COMPILED = not sys.modules["mmcv._ext"].__file__.endswith(".py")
@@ -20,7 +20,8 @@ COMPILED = not sys.modules["mmcv._ext"].__file__.endswith(".py")
 
 def test_importing_the_package_and_its_readers_loads_no_torch():
     code = (
-        "import sys, mmxconn.registry, mmxconn.apis.command_line, mmxconn.datasets.formats.seq;"
+        "import sys, mmxconn.registry, mmxconn.apis.command_line;"
+        "import mmxconn.datasets.formats.caltech.seq;"
         "sys.exit('torch' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -3,12 +3,12 @@
 import pytest
 from mmengine.config import Config
 
-from mmxconn.apis.ablation.variant_files import PAPER_ROWS, read_variants, shipped_variants
+from mmxconn.ablation.variant_files import PAPER_ROWS, read_variants, shipped_variants
 from mmxconn.apis.config_files import load_config, with_variant
-from mmxconn.apis.derive import for_inference, for_training, single_task_config
-from mmxconn.apis.fitting import fitted_to_data
-from mmxconn.apis.run_settings import effective_settings
 from mmxconn.apis.train import train
+from mmxconn.config.derive import for_inference, for_training, single_task_config
+from mmxconn.config.fitting import fitted_to_data
+from mmxconn.config.run_settings import effective_settings
 from mmxconn.registry import MODELS
 from tests.processes import weights
 from tests.shrinking import shrunk_config

@@ -4,13 +4,13 @@ import pytest
 import yaml
 
 from mmxconn.apis.config_files import load_config
-from mmxconn.apis.derive import for_inference, single_task_config
-from mmxconn.apis.fingerprint import fingerprint
-from mmxconn.apis.fitting import fitted_to_data
-from mmxconn.apis.sources import read_sources
 from mmxconn.apis.test import test as run_test
 from mmxconn.apis.train import train
+from mmxconn.config.derive import for_inference, single_task_config
+from mmxconn.config.fitting import fitted_to_data
+from mmxconn.config.sources import read_sources
 from mmxconn.registry import MODELS
+from mmxconn.training.fingerprint import fingerprint
 from tests.shrinking import shrunk_config
 from tests.tiny_model import REPO, losses_of, sample
 

@@ -6,7 +6,7 @@ from PIL import Image
 
 from mmxconn.datasets import CaltechDataset, CamVidDataset, CityscapesDataset, PennFudanDataset
 from mmxconn.datasets.base import SPLITS
-from mmxconn.datasets.formats.pennfudan import read_pennfudan
+from mmxconn.datasets.formats.boxes.pennfudan import read_pennfudan
 from mmxconn.datasets.holdout import held_out
 from mmxconn.datasets.synthetic.files import write_vbb
 from mmxconn.datasets.synthetic.streets import Person

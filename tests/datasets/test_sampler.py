@@ -26,7 +26,7 @@ class Frames:
 def sampler(sizes, rank=0, world_size=1, **options):
     dataset = MultiSourceDataset(datasets={name: Frames(size) for name, size in sizes.items()})
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("mmxconn.datasets.sampler.get_dist_info", lambda: (rank, world_size))
+        patch.setattr("mmxconn.datasets.sampling.sampler.get_dist_info", lambda: (rank, world_size))
         return IntervalSwitchSampler(dataset=dataset, **{"batch_sizes": 1, **options})
 
 

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
-from mmxconn.datasets.formats.seq import SeqVideo
+from mmxconn.datasets.formats.caltech.seq import SeqVideo
 from mmxconn.errors import InputError
 
 

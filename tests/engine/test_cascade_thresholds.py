@@ -2,7 +2,7 @@ import pytest
 import torch
 from mmengine.structures import InstanceData
 
-from mmxconn.engine.cascade_thresholds import Calibration, choose_thresholds, true_detections
+from mmxconn.engine.cascade.thresholds import Calibration, choose_thresholds, true_detections
 from mmxconn.errors import InputError
 from tests.cascade_parts import boxes
 

@@ -12,14 +12,15 @@ from mmengine.registry import DefaultScope
 from torchvision.ops import box_iou
 
 from mmxconn.apis.config_files import load_config
-from mmxconn.apis.runners import training_runner
 from mmxconn.apis.test import test as run_test
 from mmxconn.apis.train import train
-from mmxconn.engine import CascadeCalibrationHook, cascade_setup
-from mmxconn.engine.cascade_holdout import calibration_split, is_held_out
-from mmxconn.engine.cascade_views import VIEWS, load_view
+from mmxconn.engine import CascadeCalibrationHook
+from mmxconn.engine.cascade import setup as cascade_setup
+from mmxconn.engine.cascade.holdout import calibration_split, is_held_out
+from mmxconn.engine.cascade.views import VIEWS, load_view
 from mmxconn.errors import InputError
 from mmxconn.registry import DATASETS
+from mmxconn.training.runners import training_runner
 from tests.cascade_parts import STAGES, rescale_pipelines, write_voc
 from tests.processes import Tool, assert_same_weights, weights
 from tests.tiny_model import REPO

@@ -5,7 +5,7 @@ from PIL import Image
 
 from mmxconn.apis.config_files import load_config
 from mmxconn.apis.train import train
-from mmxconn.engine.curves_hook import _history
+from mmxconn.engine.hooks.curves import _history
 from mmxconn.visualization.training_curves import save_training_curves
 
 

@@ -13,9 +13,9 @@ import torch
 from mmengine.dataset import pseudo_collate
 
 from mmxconn.apis.config_files import load_config
-from mmxconn.apis.runners import training_runner
 from mmxconn.apis.test import test as run_test
-from mmxconn.datasets.seeding import derive_seed, seed_generators
+from mmxconn.datasets.sampling.seeding import derive_seed, seed_generators
+from mmxconn.training.runners import training_runner
 from tests.processes import Tool, assert_same_weights, notes, weights
 from tests.tiny_model import REPO
 

@@ -5,7 +5,7 @@ import torch
 from mmengine.hooks import Hook
 
 from mmxconn.apis.config_files import load_config
-from mmxconn.apis.runners import training_runner
+from mmxconn.training.runners import training_runner
 from tests.processes import assert_same_weights
 
 SGD = dict(_delete_=True, type="SGD", lr=0.01, momentum=0.9, weight_decay=0.01)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from mmxconn.datasets.formats.box_tables import Detections, GroundTruth
+from mmxconn.datasets.formats.boxes.box_tables import Detections, GroundTruth
 
 Box = Sequence[float]
 Range = tuple[float, float]

@@ -5,7 +5,7 @@ import json
 import numpy as np
 from scipy.io import savemat
 
-from mmxconn.datasets.formats.box_tables import ANY_CLASS, Detections, GroundTruth
+from mmxconn.datasets.formats.boxes.box_tables import ANY_CLASS, Detections, GroundTruth
 
 PERSON = [100, 100, 41, 100]
 FAR_AWAY = [400, 100, 41, 100]

@@ -8,7 +8,7 @@ import pytest
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from mmxconn.datasets.formats.coco_results import write_coco_results
+from mmxconn.datasets.formats.boxes.coco_results import write_coco_results
 from mmxconn.errors import InputError
 from mmxconn.evaluation import matching
 from mmxconn.evaluation.curves import reference_points

@@ -7,9 +7,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from mmxconn.datasets.formats.caltech.seq import SeqVideo
 from mmxconn.datasets.formats.file_names import IMAGE_SUFFIXES, files_in
 from mmxconn.datasets.formats.images import read_image
-from mmxconn.datasets.formats.seq import SeqVideo
 from mmxconn.errors import InputError
 
 VIDEO_SUFFIXES = {

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.io
 from PIL import Image
 
-from mmxconn.datasets.formats.seq import HEADER_SIZE, MAGIC
+from mmxconn.datasets.formats.caltech.seq import HEADER_SIZE, MAGIC
 from mmxconn.datasets.synthetic.streets import Person, StreetScene
 
 _JPEG = 102

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from mmxconn.datasets.cityscapes import LABEL_IDS
+from mmxconn.datasets.public.cityscapes import LABEL_IDS
 
 Points = list[tuple[float, float]]
 

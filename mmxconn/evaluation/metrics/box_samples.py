@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from mmengine.logging import print_log
 
-from mmxconn.datasets.formats.box_tables import (
+from mmxconn.datasets.formats.boxes.box_tables import (
     ANY_CLASS,
     Detections,
     GroundTruth,
@@ -19,7 +19,7 @@ from mmxconn.datasets.formats.box_tables import (
     check_boxes,
     to_xywh,
 )
-from mmxconn.datasets.formats.caltech_frames import Frame, parse_frame
+from mmxconn.datasets.formats.caltech.frames import Frame, parse_frame
 from mmxconn.errors import InputError
 
 

@@ -8,9 +8,9 @@ from typing import Any
 from mmengine.evaluator import BaseMetric
 from mmengine.logging import print_log
 
-from mmxconn.datasets.formats.box_tables import Detections, GroundTruth, person_label
-from mmxconn.datasets.formats.caltech_results import write_caltech_results
-from mmxconn.datasets.formats.coco_results import write_coco_results
+from mmxconn.datasets.formats.boxes.box_tables import Detections, GroundTruth, person_label
+from mmxconn.datasets.formats.boxes.coco_results import write_coco_results
+from mmxconn.datasets.formats.caltech.results import write_caltech_results
 from mmxconn.errors import InputError
 from mmxconn.evaluation.bootstrap import bootstrap, check_resamples
 from mmxconn.evaluation.loading import (

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from mmxconn.datasets.formats import input_files
-from mmxconn.datasets.formats.caltech_annotations import read_caltech_annotations
-from mmxconn.datasets.formats.caltech_frames import Frame
+from mmxconn.datasets.formats.caltech.annotations import read_caltech_annotations
+from mmxconn.datasets.formats.caltech.frames import Frame
 from mmxconn.errors import InputError
 from tests.evaluation.scenes import PERSON, write_small_caltech, write_vbb
 

@@ -3,8 +3,8 @@ import shutil
 import numpy as np
 import pytest
 
-from mmxconn.datasets.formats.caltech_annotations import read_caltech_annotations
-from mmxconn.datasets.formats.caltech_results import read_caltech_results, write_caltech_results
+from mmxconn.datasets.formats.caltech.annotations import read_caltech_annotations
+from mmxconn.datasets.formats.caltech.results import read_caltech_results, write_caltech_results
 from mmxconn.errors import InputError
 from tests.evaluation.scenes import detections_of, write_small_caltech
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.io import savemat
 
-from mmxconn.datasets.formats.citypersons import read_citypersons_mat
+from mmxconn.datasets.formats.boxes.citypersons import read_citypersons_mat
 from mmxconn.errors import InputError
 
 

@@ -3,8 +3,8 @@ import json
 import numpy as np
 import pytest
 
-from mmxconn.datasets.formats.coco_json import read_coco_ground_truth
-from mmxconn.datasets.formats.coco_results import read_coco_results, write_coco_results
+from mmxconn.datasets.formats.boxes.coco_json import read_coco_ground_truth
+from mmxconn.datasets.formats.boxes.coco_results import read_coco_results, write_coco_results
 from mmxconn.errors import InputError
 from tests.evaluation.scenes import PERSON, coco_content, ground_truth_of, random_scene, write_json
 

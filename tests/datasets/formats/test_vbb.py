@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.io import savemat
 
+from mmxconn.datasets.formats.caltech.vbb import read_vbb
 from mmxconn.datasets.formats.input_files import InputFile
-from mmxconn.datasets.formats.vbb import read_vbb
 from mmxconn.errors import InputError
 from tests.evaluation.scenes import PERSON, write_vbb
 

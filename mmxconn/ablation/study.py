@@ -1,0 +1,124 @@
+"""Trains and tests a config's variants, and reports how each compares with single-task networks."""
+
+import gc
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+from mmengine.config import Config
+from mmengine.logging import print_log
+
+from mmxconn.ablation.cost import measure_costs
+from mmxconn.ablation.equal_updates import updates_by_task
+from mmxconn.ablation.findings import Finding, compare
+from mmxconn.ablation.planning import Plan, plan_study
+from mmxconn.ablation.resampling_hook import MISS_RATE, ResamplingHook
+from mmxconn.ablation.tables import Report, as_csv, as_markdown
+from mmxconn.ablation.variant_files import BASELINE, PAPER_ROWS, read_variants
+from mmxconn.apis.config_files import expanded, overlaid
+from mmxconn.apis.test import test
+from mmxconn.apis.train import train
+from mmxconn.atomic import atomic_write
+from mmxconn.config.derive import used_sources
+from mmxconn.config.run_settings import settings_to_resume
+from mmxconn.engine.checkpoints import open_checkpoint
+from mmxconn.engine.work_dir import FINAL, first_readable, periodic_checkpoints
+from mmxconn.errors import InputError
+from mmxconn.names import unused_stem
+from mmxconn.training.fingerprint import scoring_fingerprint
+from mmxconn.visualization.miss_rate_plot import save_mean_curves
+
+
+def ablate(
+    cfg: Config, variants: Sequence[str] | None = None, *, seeds: int = 3, folds: int | None = None
+) -> Path:
+    """Return the Markdown report, which lies in the work dir with the CSV and the figures.
+
+    `variants` are names or files; by default the paper's rows, as far as they fit the model.
+    With `folds`, it is a cross-validation on the training data, and `seeds` plays no part.
+    """
+    work_dir = Path(cfg.work_dir)
+    plan = plan_study(
+        expanded(cfg),
+        read_variants(variants or PAPER_ROWS),
+        optional=() if variants else PAPER_ROWS,
+        seeds=seeds,
+        folds=folds,
+    )
+    records: dict[str, list[dict]] = {}
+    for label, runs in plan.repeats.items():
+        for variant, run in runs.items():
+            print_log(f"Study: {variant}, {label}, in {run.work_dir}", "current")
+            checkpoint = _trained(run, reuse_from=work_dir.absolute().parent)
+            records.setdefault(variant, []).append(_tested(run, checkpoint))
+            gc.collect()  # a runner is a reference cycle, which holds the model
+
+    report = _report(Path(cfg.filename or "").stem, plan, records)
+    stem = "cross_validation" if folds else "ablation"
+    # The mark at the start makes Excel read names as UTF-8.
+    _write(work_dir / f"{stem}.csv", as_csv(report), "utf-8-sig")
+    _write(work_dir / f"{stem}.md", as_markdown(report))
+    _draw_curves(records, report.findings, work_dir / stem)
+    return work_dir / f"{stem}.md"
+
+
+def _trained(run: Config, reuse_from: Path) -> Path:
+    checkpoint = Path(run.work_dir, FINAL)
+    if first_readable([checkpoint] * checkpoint.exists()):
+        if open_checkpoint(checkpoint)["meta"].get("settings") == settings_to_resume(run):
+            return checkpoint
+        run = overlaid(run, dict(resume=False))  # something else trained here; it is set aside
+    train(run, reuse_from=[reuse_from])
+    # They are three times the model's size, and a finished run of a study never goes on.
+    for path in periodic_checkpoints(checkpoint.parent):
+        path.unlink()
+    return checkpoint
+
+
+def _tested(run: Config, checkpoint: Path) -> dict:
+    path = checkpoint.with_name(f"resampled-{scoring_fingerprint(run, checkpoint)}.json")
+    with suppress(FileNotFoundError, ValueError):
+        return json.loads(path.read_bytes())
+    try:
+        test(run, checkpoint, hooks=[hook := ResamplingHook()])
+    except InputError as error:
+        raise InputError(f"{run.work_dir}: cannot score this run: {error}") from error
+    record = dict(scores=hook.scores, curves=hook.curves)
+    _write(path, json.dumps(record))
+    return record
+
+
+def _report(name: str, plan: Plan, records: Mapping[str, Sequence[dict]]) -> Report:
+    runs = next(iter(plan.repeats.values()))
+    updates = {variant: updates_by_task(run) for variant, run in runs.items()}
+    costs = measure_costs(
+        {variant: Path(run.work_dir, FINAL) for variant, run in runs.items()},
+        used_sources(runs[BASELINE], "test")[0].build("test").load_frame(0)["img"],
+        runs[BASELINE].model.get("precision", "auto"),
+    )
+    findings = compare(records, updates, same_images=not plan.is_cross_validation)
+    return Report(name=name, plan=plan, findings=findings, costs=costs, updates=updates)
+
+
+def _draw_curves(
+    records: Mapping[str, Sequence[dict]], findings: Sequence[Finding], prefix: Path
+) -> None:
+    used_stems: set[str] = set()
+    for source, first in records[BASELINE][0]["curves"].items():
+        shown = [each for each in findings if (each.source, each.score) == (source, MISS_RATE)]
+        curves = {
+            f"{each.mean:.1f}% {each.variant}": np.array(
+                [run["curves"][source]["miss_rates"] for run in records[each.variant]]
+            )
+            for each in sorted(shown, key=lambda each: each.mean)
+        }
+        path = Path(f"{prefix}_{unused_stem(source, used_stems)}.png")
+        title = f"{source}: mean and range of the runs"
+        save_mean_curves(curves, np.array(first["fppi"]), title=title, path=path)
+
+
+def _write(path: Path, text: str, encoding: str = "utf-8") -> None:
+    with atomic_write(path) as file:
+        file.write(text.encode(encoding))

@@ -1,0 +1,1 @@
+"""A user's config and data, resolved once into a plan."""

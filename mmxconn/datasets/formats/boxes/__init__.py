@@ -1,0 +1,1 @@
+"""The files that labelling tools and detectors save boxes in."""

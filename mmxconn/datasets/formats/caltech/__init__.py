@@ -1,0 +1,1 @@
+"""The Caltech benchmark's videos, annotations and results."""

@@ -1,0 +1,1 @@
+"""The public datasets, read as they are downloaded."""

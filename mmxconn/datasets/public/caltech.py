@@ -1,0 +1,104 @@
+"""Caltech Pedestrian (Dollár, Wojek, Schiele and Perona 2012), read from .seq and .vbb."""
+
+import glob
+import logging
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from mmengine.logging import print_log
+
+from mmxconn.datasets.base import FrameDataset
+from mmxconn.datasets.formats.caltech.seq import SeqVideo
+from mmxconn.datasets.formats.caltech.vbb import read_vbb
+from mmxconn.errors import InputError
+from mmxconn.registry import DATASETS
+
+_TRAIN_SETS = [f"set{number:02}" for number in range(6)]
+_TEST_SETS = [f"set{number:02}" for number in range(6, 11)]
+_TRAIN_STEP, _TEST_STEP = 3, 30
+
+
+@DATASETS.register_module()
+class CaltechDataset(FrameDataset):
+    """Every 3rd frame of set00-05 to train, and every 30th of set06-10 to test.
+
+    Unoccluded `person` boxes of `min_height` or more are positives; other people are ignore
+    regions. `MissRate` reads its own ground truth from the same .vbb files.
+    """
+
+    METAINFO = dict(classes=("person",), palette=[(220, 20, 60)])
+    LAYOUT = """
+    caltech/set00/V000.seq               (set00-05 to train, set06-10 to test)
+    caltech/annotations/set00/V000.vbb
+
+at any depth, from https://data.caltech.edu/records/f6rph-90m20"""
+    tasks = ("det",)
+
+    def __init__(self, *, min_height: float = 50, **kwargs: Any) -> None:
+        self.min_height = min_height
+        super().__init__(**kwargs)
+
+    def _find(self, suffix: str, sets: list[str]) -> dict[str, Path]:
+        """Files by video name. Archives unpack to different depths, and people link folders in."""
+        found: dict[str, Path] = {}
+        pattern = f"**/set[0-9][0-9]/V[0-9][0-9][0-9]{suffix}"
+        for name in sorted(glob.glob(pattern, root_dir=self.root, recursive=True)):
+            path = self.root / name
+            if path.parent.name in sets:
+                first = found.setdefault(f"{path.parent.name}/{path.stem}", path)
+                if not first.samefile(path):
+                    raise InputError(f"{first} and {path} are the same video's; keep one of them")
+        return dict(sorted(found.items()))
+
+    def list_frames(self, test_set: bool) -> list[dict]:
+        sets = _TEST_SETS if test_set else _TRAIN_SETS
+        videos, annotations = self._find(".seq", sets), self._find(".vbb", sets)
+        present = {path.parent.name for path in videos.values()}
+        for name in sorted(videos.keys() ^ annotations.keys()):
+            if name.partition("/")[0] in present:
+                raise self.missing(f"{name}.{'vbb' if name in videos else 'seq'} is missing")
+        if videos and (absent := [name for name in sets if name not in present]):
+            message = f"{self.root} lacks {', '.join(absent)}: this is only a part of Caltech."
+            print_log(message, "current", logging.WARNING)
+        frames = []
+        for name, path in videos.items():
+            self._metainfo["ann_file"] = str(annotations[name].parent.parent)
+            step = _TEST_STEP if test_set else _TRAIN_STEP
+            frames += self._video_frames(name, SeqVideo(path), annotations[name], step)
+        return frames
+
+    def _video_frames(self, name: str, video: SeqVideo, vbb: Path, step: int) -> list[dict]:
+        labels = read_vbb(vbb)
+        numbers = range(step - 1, labels.frame_count, step)
+        if numbers and numbers[-1] >= len(video):
+            raise InputError(
+                f"{video.path} has {len(video)} frames, but {vbb} labels {labels.frame_count}"
+            )
+        corners = np.hstack([labels.boxes[:, :2], labels.boxes[:, :2] + labels.boxes[:, 2:]])
+        positive = (
+            (labels.labels == "person") & ~labels.occluded & (labels.boxes[:, 3] >= self.min_height)
+        )
+        return [
+            dict(
+                img_id=f"{name}/I{number:05}",
+                img_path=str(video.path),
+                seq_frame=video[number],
+                group=name,
+                instances=[
+                    dict(bbox=corners[row].tolist(), bbox_label=0, ignore_flag=not positive[row])
+                    for row in range(*np.searchsorted(labels.frames, [number, number + 1]))
+                    if labels.labels[row] != "person-fa"
+                ],
+            )
+            for number in numbers
+        ]
+
+    def load_data_list(self) -> list[dict]:
+        frames = super().load_data_list()
+        if self.split == "train":
+            return frames
+        return [frame for frame in frames if (frame["seq_frame"].number + 1) % _TEST_STEP == 0]
+
+    def decode_image(self, frame: dict) -> np.ndarray:
+        return frame.pop("seq_frame").read()

@@ -1,0 +1,1 @@
+"""Which frames each iteration trains on."""

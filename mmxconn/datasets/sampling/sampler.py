@@ -1,0 +1,126 @@
+"""Decides which frames each iteration trains on."""
+
+import itertools
+import zlib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from mmengine.dist import get_dist_info
+from torch.utils.data import Sampler
+
+from mmxconn.datasets.sampling.seeding import derive_seed
+from mmxconn.datasets.sampling.shuffling import Interleaved, Shuffled
+from mmxconn.datasets.sampling.sources import Draw, MultiSourceDataset
+from mmxconn.errors import InputError
+from mmxconn.registry import DATA_SAMPLERS
+
+DEFAULT_INTERVAL = 100
+
+
+def counts_by_source(
+    setting: str, values: int | Mapping[str, int], datasets: Mapping[str, Any]
+) -> dict[str, int]:
+    """For each source: the number under its name, else under its task's, else under `default`."""
+    given = dict(values) if isinstance(values, Mapping) else {"default": values}
+    counts = {}
+    for name, dataset in datasets.items():
+        keys = [key for key in (name, *getattr(dataset, "tasks", ()), "default") if key in given]
+        counts[name] = given[keys[0]] if keys else 0
+        if not isinstance(counts[name], int) or counts[name] < 1:
+            raise InputError(f"{setting} is {values}; expected a whole number above 0 for {name}")
+    return counts
+
+
+@DATA_SAMPLERS.register_module()
+class IntervalSwitchSampler(Sampler):
+    """An endless batch sampler in which the sources take turns.
+
+    A batch is a function of the seed, the iteration and the rank. All ranks are on the same source,
+    with different frames, and `seek` costs nothing.
+
+    Args:
+        batch_sizes: Frames for each rank and iteration: one number, or one for each source.
+        interval: Iterations in a turn, likewise. With None every iteration draws from all sources.
+        positive_shares: For a source, the share of its frames that are to hold a valid box.
+    """
+
+    def __init__(
+        self,
+        *,
+        dataset: MultiSourceDataset,
+        batch_sizes: int | Mapping[str, int],
+        interval: int | Mapping[str, int] | None = DEFAULT_INTERVAL,
+        positive_shares: Mapping[str, float] | None = None,
+        seed: int = 0,
+    ) -> None:
+        names = list(dataset.datasets)
+        self.rank, self.world_size = get_dist_info()
+        self.batch_sizes = counts_by_source("batch_size", batch_sizes, dataset.datasets)
+        self.intervals = (
+            None if interval is None else counts_by_source("interval", interval, dataset.datasets)
+        )
+        self.dataset = dataset
+        self.start = 0
+        # Keyed by name, so that a source's frames don't change when another source is added.
+        self.seeds = {name: derive_seed(seed, zlib.crc32(name.encode())) for name in names}
+        self.orders = {name: self._order(name, (positive_shares or {}).get(name)) for name in names}
+
+    def _order(self, name: str, positive_share: float | None) -> Shuffled | Interleaved:
+        source = self.dataset.datasets[name]
+        if len(source) == 0:
+            raise InputError(f"the source {name} has no training frames")
+
+        def shuffled(frames: list[int], stream: int) -> Shuffled:
+            window = self.batch_sizes[name] * self.world_size
+            return Shuffled(frames, seed=derive_seed(self.seeds[name], stream), window=window)
+
+        frames = list(range(len(source)))
+        if positive_share is None:
+            return shuffled(frames, 0)
+        if not 0 < positive_share <= 1:
+            raise InputError(f"positive_share of {name} is {positive_share}; expected 0 to 1")
+        positive: list[int] = []
+        negative: list[int] = []
+        for index in frames:
+            instances = source.get_data_info(index).get("instances", ())
+            has_box = any(not instance["ignore_flag"] for instance in instances)
+            (positive if has_box else negative).append(index)
+        if not positive or not negative:
+            return shuffled(frames, 0)
+        return Interleaved(shuffled(positive, 0), shuffled(negative, 1), share=positive_share)
+
+    def turns(self, iteration: int) -> dict[str, int]:
+        """The sources of an iteration, each with the number of batches that it gave before."""
+        if self.intervals is None:
+            return dict.fromkeys(self.batch_sizes, iteration)
+        rounds, offset = divmod(iteration, sum(self.intervals.values()))
+        for name, length in self.intervals.items():
+            if offset < length:
+                return {name: rounds * length + offset}
+            offset -= length
+        raise AssertionError("the offset lies within one round")
+
+    def draws(self, iteration: int) -> list[Draw]:
+        draws = []
+        for name, batches_before in self.turns(iteration).items():
+            size = self.batch_sizes[name]
+            # Ranks take turns at each slot, or one of them might get every frame without a box.
+            slot = (self.rank + batches_before) % self.world_size
+            first = (batches_before * self.world_size + slot) * size
+            for position in range(first, first + size):
+                seed = derive_seed(self.seeds[name], 2, position)
+                draws.append(Draw(name, self.orders[name][position], seed))
+        return draws
+
+    def seek(self, iteration: int) -> None:
+        self.start = iteration
+
+    def __iter__(self) -> Iterator[list[Draw]]:
+        return map(self.draws, itertools.count(self.start))
+
+    def __len__(self) -> int:
+        """Iterations in one pass over every source. mmengine's logger asks; nothing ends there."""
+        return sum(
+            -(-len(source) // (self.batch_sizes[name] * self.world_size))
+            for name, source in self.dataset.datasets.items()
+        )

@@ -1,0 +1,1 @@
+"""Calibrates the chained cascade's thresholds while it trains."""

@@ -1,0 +1,92 @@
+"""The whole path from an image's pixels to its boxes and label map."""
+
+import copy
+
+import torch
+import torch.nn.functional as F
+from mmdet.models import FPN, RPNHead
+from torch import Tensor, nn
+
+from mmxconn.errors import InputError
+from mmxconn.export.boxes import classify, propose
+from mmxconn.export.resampling import CeilPool, MatrixAdaptivePool, rescale
+from mmxconn.models.detectors.label_map import class_logits
+from mmxconn.models.detectors.multi_task import Maps, MultiTaskDetector
+from mmxconn.models.roi_heads.chained_cascade import ChainedCascadeRoIHead
+
+
+class ExportGraph(nn.Module):
+    """Takes an (H, W, 3) uint8 RGB image, and returns boxes, scores, labels and a label map."""
+
+    def __init__(self, model: MultiTaskDetector, *, scale: float) -> None:
+        super().__init__()
+        _check_exportable(model)
+        model = copy.deepcopy(model).to(memory_format=torch.contiguous_format)
+        self.scale, self.tasks = scale, model.tasks
+        self.normalisation = model.data_preprocessor
+        self.backbone, self.decode_head = model.backbone, model.decode_head
+        self.neck, self.rpn_head, self.roi_head = model.neck, model.rpn_head, model.roi_head
+        for parent in list(self.modules()):
+            for name, child in parent.named_children():
+                if isinstance(child, nn.AdaptiveAvgPool2d) and isinstance(child.output_size, int):
+                    setattr(parent, name, MatrixAdaptivePool(child.output_size))
+                elif isinstance(child, nn.MaxPool2d) and child.ceil_mode and child.kernel_size == 2:
+                    setattr(parent, name, CeilPool())
+        self.eval()
+
+    def rescaled(self, image: Tensor) -> Tensor:
+        return rescale(image.permute(2, 0, 1)[None].float(), self.scale)
+
+    def forward(self, image: Tensor) -> tuple[Tensor, ...]:
+        inputs = self.rescaled(image)
+        if not self.normalisation._channel_conversion:  # the model was trained on BGR
+            inputs = inputs[:, [2, 1, 0]]
+        maps = self.backbone(
+            (inputs - self.normalisation.mean) / self.normalisation.std, self.tasks
+        )
+        size, original = inputs.shape[2:], image.shape[:2]
+        outputs: list[Tensor] = []
+        if "det" in self.tasks:
+            limits = _corner(size)
+            outputs += self._detect(maps["det"], limits, _corner(original) / limits)
+        if "seg" in self.tasks:
+            logits = class_logits(self.decode_head(maps["seg"]))
+            for each in [size] if self.scale == 1 else [size, original]:
+                logits = F.interpolate(
+                    logits, each, mode="bilinear", align_corners=self.decode_head.align_corners
+                )
+            outputs.append(logits.argmax(dim=1)[0].to(torch.uint8))
+        return tuple(outputs)
+
+    def _detect(self, maps: Maps, limits: Tensor, to_original: Tensor) -> tuple[Tensor, ...]:
+        if self.neck is not None:
+            maps = self.neck(maps)
+        if self.roi_head is None:
+            boxes, scores = propose(self.rpn_head, maps, limits, to_original)
+            return boxes, scores, torch.zeros_like(scores, dtype=torch.long)
+        proposals, _ = propose(self.rpn_head, maps, limits, torch.ones(4))
+        return classify(self.roi_head, maps[0], proposals, limits, to_original)
+
+
+def _corner(size: torch.Size) -> Tensor:
+    """(w, h, w, h). While tracing, a shape's entries are tensors."""
+    height, width = (side if torch.is_tensor(side) else torch.tensor(side) for side in size)
+    return torch.stack([width, height, width, height]).float()
+
+
+def _check_exportable(model: MultiTaskDetector) -> None:
+    heads = [head for head in (model.rpn_head, model.roi_head) if head is not None]
+    unsupported = [
+        type(head).__name__ for head in heads if type(head) not in (RPNHead, ChainedCascadeRoIHead)
+    ]
+    if not unsupported:
+        unsupported = [head.test_cfg.nms.type for head in heads if head.test_cfg.nms.type != "nms"]
+    if model.neck is not None and type(model.neck) is not FPN:
+        unsupported.append(type(model.neck).__name__)
+    if len(getattr(model.roi_head, "featmap_strides", ())) > 1:
+        unsupported.append("a RoI head on several maps")
+    if unsupported:
+        raise InputError(
+            "export covers FPN, RPNHead, and ChainedCascadeRoIHead on one map, with plain NMS, "
+            f"but this model has {', '.join(unsupported)}"
+        )

@@ -1,0 +1,1 @@
+"""Runtimes, predictions and the files that they are saved in."""

@@ -1,0 +1,76 @@
+"""A test's `--show-dir`: each frame's truth beside its prediction."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from mmdet.structures import DetDataSample
+from mmengine.hooks import Hook
+
+from mmxconn.datasets.base import FrameDataset
+from mmxconn.datasets.formats.boxes.box_tables import ANY_CLASS, to_xywh
+from mmxconn.evaluation.matching import find_overlaps, match, matched_pairs
+from mmxconn.inference.prediction_files import save_picture
+from mmxconn.names import file_stem
+from mmxconn.visualization.legend import Entry, class_entries, with_legend
+from mmxconn.visualization.overlay import GREY, draw_boxes, draw_label_map
+
+_MIN_SCORE = 0.5
+_FOUND, _MISSED, _FALSE = (0, 230, 0), (255, 170, 0), (255, 30, 30)
+_OUTCOMES = {"found": _FOUND, "missed": _MISSED, "false positive": _FALSE, "ignored": GREY}
+
+
+class PicturesHook(Hook):
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def after_test_iter(self, runner: Any, batch_idx: int, data_batch: Any, outputs: list) -> None:
+        source = runner.test_loop.source
+        dataset = runner.test_loop.dataloader[source].dataset.dataset
+        for sample in outputs:
+            name = f"{sample.sample_idx:05}_{file_stem(str(sample.img_id))}.jpg"
+            save_picture(_draw(dataset, sample), self.folder / file_stem(source) / name)
+
+
+def _draw(dataset: FrameDataset, sample: DetDataSample) -> np.ndarray:
+    frame = dataset.load_frame(sample.sample_idx)
+    truth = predicted = frame["img"]
+    legend: list[Entry] = []
+    if "pred_sem_seg" in sample:
+        palette = dataset.task_metainfo("seg")["palette"]
+        truth = draw_label_map(truth, frame["gt_seg_map"], palette)
+        predicted = draw_label_map(predicted, sample.pred_sem_seg.data[0].cpu().numpy(), palette)
+        legend += class_entries(list(dataset.classes("seg")), palette, filled=True)
+    if "pred_instances" in sample:
+        found = sample.pred_instances[sample.pred_instances.scores >= _MIN_SCORE].numpy()
+        box_colours, found_colours = outcomes(frame, found.bboxes, found.labels)
+        names = [*dataset.classes("det"), ""]  # an ignore region of no class has label -1
+        captions = [names[label] for label in frame["gt_bboxes_labels"]]
+        truth = draw_boxes(truth, frame["gt_bboxes"], captions, box_colours)
+        captions = [f"{names[n]} {s:.2f}" for n, s in zip(found.labels, found.scores, strict=True)]
+        predicted = draw_boxes(predicted, found.bboxes, captions, found_colours)
+        legend += [(name, colour, False) for name, colour in _OUTCOMES.items()]
+    return with_legend(np.hstack([truth, predicted]), legend)
+
+
+def outcomes(frame: dict, boxes: np.ndarray, labels: np.ndarray) -> tuple[list, list]:
+    """The colours of the frame's boxes and of the detections, which are in order of score."""
+    truth, ignored = to_xywh(frame["gt_bboxes"]), frame["gt_ignore_flags"]
+    box_colours = [GREY if each else _MISSED for each in ignored]
+    found_colours = [GREY] * len(boxes)
+    for label in np.unique(labels):
+        rows = np.flatnonzero(labels == label)
+        own = np.flatnonzero(np.isin(frame["gt_bboxes_labels"], (label, ANY_CLASS)))
+        overlaps = find_overlaps(
+            detections=to_xywh(boxes[rows]),
+            detection_images=np.zeros(len(rows), int),
+            boxes=truth[own],
+            regions=truth[own],
+            box_images=np.zeros(len(own), int),
+        )
+        kept, counted = np.ones(len(rows), bool), ~ignored[own]
+        for box, detection in matched_pairs(overlaps, kept=kept, counted=counted).items():
+            box_colours[own[box]] = found_colours[rows[detection]] = _FOUND
+        for row in rows[match(overlaps, kept=kept, counted=counted)[1]]:
+            found_colours[row] = _FALSE
+    return box_colours, found_colours

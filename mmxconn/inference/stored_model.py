@@ -1,0 +1,72 @@
+"""Rebuilds a model from its checkpoint alone."""
+
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import ConfigDict
+
+from mmxconn.engine.checkpoints import open_checkpoint
+from mmxconn.errors import InputError
+from mmxconn.inference.prediction import ModelInfo
+from mmxconn.models import MultiTaskDetector
+from mmxconn.models.weights import copy_weights
+from mmxconn.registry import MODELS
+
+# A `type` can name any Python callable, and mmcv evaluates NMS's. So a checkpoint may name only the
+# project's own models and these, whose constructors open no file and evaluate no text.
+_UPSTREAM_TYPES = {
+    *("RPNHead", "AnchorGenerator", "DeltaXYWHBBoxCoder", "FPN", "PSPHead", "FCNHead", "ASPPHead"),
+    *("ResNet", "ResNetV1c", "ResNetV1d", "ResNeXt", "UPerHead", "DepthwiseSeparableASPPHead"),
+    *("RetinaHead", "FCOSHead", "ATSSHead", "DistancePointBBoxCoder"),
+    *("StandardRoIHead", "SingleRoIExtractor", "RoIAlign", "BBoxHead", "Shared2FCBBoxHead"),
+    *("CrossEntropyLoss", "FocalLoss", "L1Loss", "SmoothL1Loss", "IoULoss", "GIoULoss"),
+    *("GN", "BN", "SyncBN", "ReLU", "nms", "soft_nms"),
+}
+_FOR_TRAINING_ONLY = (
+    "train_cfg",
+    "init_cfg",
+    "loss_decode",
+    "sampler",
+    "batch_augments",
+    "_scope_",
+)
+
+
+def _vetted(settings: Any, path: Path, trusted: bool) -> Any:
+    if isinstance(settings, list | tuple):
+        return type(settings)(_vetted(each, path, trusted) for each in settings)
+    if not isinstance(settings, dict):
+        return settings
+    if "type" in settings and not trusted:
+        scope, _, name = str(settings["type"]).rpartition(".")
+        is_own = scope in ("", "mmxconn") and name in MODELS.module_dict
+        if not is_own and not (scope in ("", "mmdet", "mmseg") and name in _UPSTREAM_TYPES):
+            raise InputError(
+                f"{path}: its model has a {settings['type']!r}, which is not known to be safe to "
+                "build. If you trust the file, pass trust=True (--trust)."
+            )
+    kept = {key: value for key, value in settings.items() if key not in _FOR_TRAINING_ONLY}
+    return {key: _vetted(value, path, trusted) for key, value in kept.items()}
+
+
+def load_model(path: Path, *, precision: str, trust: bool) -> tuple[MultiTaskDetector, ModelInfo]:
+    """The model is on the CPU, in eval mode."""
+    checkpoint = open_checkpoint(path)
+    meta = checkpoint["meta"]
+    if not str(meta.get("model", {}).get("type")).endswith("MultiTaskDetector"):
+        raise InputError(f"{path}: not a checkpoint of a MultiTaskDetector that mmxconn trained")
+    settings = _vetted(meta["model"], path, trust)
+    del settings["type"]
+    settings["precision"] = precision
+    if "precision" in (settings.get("roi_head") or {}):
+        settings["roi_head"]["precision"] = precision
+    if settings.get("decode_head"):  # mmseg's default loss warns of its own settings
+        settings["decode_head"]["loss_decode"] = dict(type="mmxconn.PixelCrossEntropyLoss")
+    model = MultiTaskDetector(**ConfigDict(settings))
+    copy_weights(model.state_dict(), checkpoint["state_dict"], path)
+    tasks = [task for task in model.tasks if task in meta["classes"]]
+    return model.eval(), ModelInfo(
+        classes={task: list(meta["classes"][task]) for task in tasks},
+        palettes={task: list(map(list, meta["palettes"][task])) for task in tasks},
+        scale=float(meta["inference_scale"]),
+    )

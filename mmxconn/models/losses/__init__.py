@@ -1,0 +1,1 @@
+"""Losses that upstream lacks, or gets wrong."""

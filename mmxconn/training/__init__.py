@@ -1,0 +1,1 @@
+"""The steps of a run, the checks before them, and the reuse of finished ones."""

@@ -7,6 +7,7 @@ from mmengine.config import Config
 
 from mmxconn.apis.config_files import overlaid
 from mmxconn.config.sources import Source, read_sources
+from mmxconn.datasets.scales import only_scale
 from mmxconn.datasets.statistics import balanced_class_weights
 from mmxconn.errors import InputError
 from mmxconn.models.detectors.multi_task import TASK_PARTS
@@ -157,6 +158,8 @@ def _with_model_fitted(cfg: Config) -> Config:
         classes=classes,
         palettes=palettes,
         scales=scales,
+        image_scales={task: only_scale(scale) for task, scale in scales.items()},
+        pixel_range=(0, 65535),
         inference_scale=cfg.get("inference_scale") or _middle(scales.values()),
         source_scales={source.name: source.scale for source in used_sources(cfg, "train")},
     )

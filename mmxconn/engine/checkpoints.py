@@ -9,9 +9,10 @@ import torch
 
 from mmxconn.atomic import atomic_write
 from mmxconn.compat.safe_load import read_checkpoint
+from mmxconn.datasets.scales import only_scale
 from mmxconn.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def to_plain(value: Any) -> Any:
@@ -51,11 +52,22 @@ def write_checkpoint(checkpoint: dict, path: Path) -> None:
 
 
 def open_checkpoint(path: str | Path) -> dict:
+    """A checkpoint in today's format, whichever release wrote it; or one of upstream's as it is."""
     checkpoint = read_checkpoint(path)
-    version = checkpoint.setdefault("meta", {}).get("format_version", FORMAT_VERSION)
-    if version != FORMAT_VERSION:
+    meta = checkpoint.setdefault("meta", {})
+    if meta.get("format_version") == 1:
+        _upgrade_format_1(meta)
+    if (version := meta.get("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
         raise InputError(
-            f"{path}: checkpoint format {version}, but this release reads {FORMAT_VERSION}. "
+            f"{path}: checkpoint format {version}, but this release reads up to {FORMAT_VERSION}. "
             "Upgrade mmxconn."
         )
     return checkpoint
+
+
+def _upgrade_format_1(meta: dict) -> None:
+    """It has one scale for each task, and no record of the images that it trained on."""
+    meta["format_version"] = 2
+    if "scales" in meta:  # a stock config's checkpoint has none of this
+        scales = {task: only_scale(scale) for task, scale in meta["scales"].items()}
+        meta.update(image_scales=scales, pixel_range=(0, 65535), trained_on=None)

@@ -1,8 +1,10 @@
 """What all of the project's datasets have in common."""
 
+import hashlib
 import os
 import pickle
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import compress
 from pathlib import Path
 from typing import Any
@@ -10,7 +12,7 @@ from typing import Any
 import numpy as np
 from mmengine.dataset import BaseDataset
 
-from mmxconn.datasets.formats.images import read_image
+from mmxconn.datasets.formats.images import read_image, read_image_size
 from mmxconn.datasets.formats.masks import read_mask
 from mmxconn.datasets.holdout import held_out, in_fold
 from mmxconn.errors import InputError
@@ -36,11 +38,13 @@ class FrameDataset(BaseDataset):
         fold: (k, n) for cross-validation: the k-th of n parts of the public training set, counted
             from 0, stands in for the test set.
         collect_faults: Leave broken files out and list them in `faults`, in place of an error.
+        pixel_range: The values of an image of more than 8 bits that become 0 and 255.
     """
 
     LAYOUT = ""  # the expected folder tree and where to get it, for error messages
     data_list: list[dict]
     tasks: tuple[str, ...] = ()
+    has_named_test_set = True  # False where a rule, not the data, chooses the test images
     mask_labels: dict = {}  # a mask file's values -> class indices
 
     def __init__(
@@ -51,6 +55,7 @@ class FrameDataset(BaseDataset):
         val_share: float = 0.1,
         fold: Sequence[int] | None = None,
         collect_faults: bool = False,
+        pixel_range: Sequence[int] = (0, 65535),
         **kwargs: Any,
     ) -> None:
         if split not in SPLITS:
@@ -60,6 +65,7 @@ class FrameDataset(BaseDataset):
         self.root = data_folder() / Path(data_root).expanduser()
         self.split, self.val_share, self.fold = split, val_share, fold
         self.collect_faults = collect_faults
+        self.pixel_range = (pixel_range[0], pixel_range[1])
         self.faults: list[str] = []
         super().__init__(data_root=str(self.root), test_mode=split != "train", **kwargs)
 
@@ -104,6 +110,33 @@ class FrameDataset(BaseDataset):
     def frames(self) -> Iterator[dict]:
         return map(self.get_data_info, range(len(self)))
 
+    def image_sizes(self) -> np.ndarray:
+        """(N, 2): each frame's width and height as decoded."""
+        sizes = [
+            self.decode_image(frame).shape[1::-1]
+            if "seq_frame" in frame
+            else read_image_size(Path(frame["img_path"]))
+            for frame in self.frames()
+        ]
+        return np.array(sizes, np.int64).reshape(-1, 2)
+
+    def image_digests(self) -> np.ndarray:
+        """(N,) int64: names each frame's image by its content."""
+        return np.array(list(map(_image_digest, self.frames())), np.int64)
+
+    def frame_digests(self) -> dict[str, str]:
+        """By `img_id`: names the image and its labels. Paths and dates play no part."""
+        digests = {}
+        for frame in self.frames():
+            files = [_file_digest(path) for key, path in frame.items() if key.endswith("_path")]
+            text = repr((_image_digest(frame), files, frame.get("instances")))
+            digests[frame["img_id"]] = hashlib.sha256(text.encode()).hexdigest()[:16]
+        return digests
+
+    def describe(self) -> str:
+        """One line with the split's size and its classes."""
+        return f"{len(self):,} images"
+
     def decode_image(self, frame: dict) -> np.ndarray:
         return read_image(frame["img_path"])
 
@@ -138,6 +171,22 @@ class FrameDataset(BaseDataset):
             if result is None:
                 break
         return result
+
+
+def _image_digest(frame: dict) -> int:
+    number = frame["seq_frame"].number if "seq_frame" in frame else 0
+    digest = hashlib.sha256(f"{_file_digest(frame['img_path'])}{number}".encode()).digest()
+    return int.from_bytes(digest[:8], "big", signed=True)
+
+
+def _file_digest(path: str) -> str:
+    status = os.stat(path)
+    return _digest_of_version(os.path.abspath(path), status.st_size, status.st_ctime_ns)
+
+
+@cache
+def _digest_of_version(path: str, *version: int) -> str:
+    return hashlib.sha256(Path(path).read_bytes()).hexdigest()
 
 
 def _groups(frames: Sequence[dict]) -> list[str]:

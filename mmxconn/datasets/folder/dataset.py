@@ -68,6 +68,7 @@ class FolderDataset(FrameDataset):
         self.tasks = ("det",) * bool(boxes) + ("seg",) * bool(masks)
         self._box_format, self._mask_suffix = box_format, mask_suffix
         self._test, self._test_share, self._columns = test, test_share, columns
+        self.has_named_test_set = bool(test) or test_share == 1
         super().__init__(data_root=data_root, metainfo=self.task_metainfo(self.tasks[0]), **kwargs)
 
     def _check_names(self, merge: Mapping[str, str], ignore: Sequence[str]) -> None:

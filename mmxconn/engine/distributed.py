@@ -5,6 +5,7 @@ from datetime import timedelta
 from typing import Any, TypeVar
 
 import torch
+from mmengine.device import get_device
 from mmengine.dist import broadcast_object_list, init_dist, is_distributed, is_main_process
 from mmengine.model import MMDistributedDataParallel, is_model_wrapper
 from torch import nn
@@ -17,7 +18,7 @@ Result = TypeVar("Result")
 def join_process_group(launcher: str, dist_cfg: dict) -> None:
     if launcher == "none" or is_distributed():
         return
-    if launcher == "pytorch" and not torch.cuda.is_available():
+    if launcher == "pytorch" and get_device() == "cpu":
         # mmengine selects a CUDA device whatever the backend.
         timeout = timedelta(seconds=dist_cfg.get("timeout", 1800))
         torch.distributed.init_process_group("gloo", timeout=timeout)

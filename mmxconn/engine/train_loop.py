@@ -6,6 +6,7 @@ from contextlib import nullcontext
 from typing import Any
 
 import torch
+from mmengine.device import get_device
 from mmengine.dist import get_rank
 from mmengine.runner import IterBasedTrainLoop, Runner
 from mmengine.runner.loops import BaseLoop
@@ -54,7 +55,7 @@ class MultiTaskLoop(IterBasedTrainLoop):
             interval=interval,
             seed=runner.seed,
         )
-        options.setdefault("pin_memory", torch.cuda.is_available())
+        options.setdefault("pin_memory", get_device() == "cuda")
         options.setdefault("worker_init_fn", shield_worker)
         loader = DataLoader(
             dataset, batch_sampler=self.sampler, collate_fn=collate_by_source, **options

@@ -8,12 +8,15 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, PngImagePlugin, TiffImagePlugin
 
 from mmxconn.datasets.formats.file_names import IMAGE_SUFFIXES
 from mmxconn.errors import InputError
 
 _ORIENTATION = ExifTags.Base.Orientation
+
+PixelRange = tuple[int, int]
+FULL_RANGE = (0, 65535)  # keeps the top 8 bits of 16
 
 
 def list_images(folder: Path) -> list[Path]:
@@ -50,13 +53,53 @@ def read_image_size(path: Path) -> tuple[int, int]:
         return (image.height, image.width) if turned else image.size
 
 
-def read_image(name: str | Path, content: bytes | None = None) -> np.ndarray:
+def read_image(
+    name: str | Path, content: bytes | None = None, *, pixel_range: PixelRange = FULL_RANGE
+) -> np.ndarray:
+    """`pixel_range` has the values that become 0 and 255, in an image of more than 8 bits."""
+    return to_8_bits(read_pixels(name, content), pixel_range)
+
+
+def to_8_bits(pixels: np.ndarray, pixel_range: PixelRange = FULL_RANGE) -> np.ndarray:
+    """Spread the range evenly over 0 to 255. Pixels that have 8 bits already stay as they are."""
+    if pixels.dtype == np.uint8:
+        return pixels
+    low, high = pixel_range
+
+    def spread(values: np.ndarray) -> np.ndarray:
+        return ((values.astype(np.int64) - low) * 256 // (high - low + 1)).clip(0, 255)
+
+    if pixels.dtype.kind == "u" and pixels.itemsize == 2:  # a table needs no 64-bit copy
+        return spread(np.arange(2**16)).astype(np.uint8)[pixels]
+    return spread(pixels).astype(np.uint8)
+
+
+def is_deep(image: Image.Image) -> bool:
+    """Whether an image that is open, but not yet decoded, has more than 8 bits a channel."""
+    if image.mode.startswith("I"):
+        return True
+    if isinstance(image, TiffImagePlugin.TiffImageFile):
+        bits = image.tag_v2.get(TiffImagePlugin.BITSPERSAMPLE)
+        # OpenCV would scramble colours that are stored a plane each.
+        interleaved = image.tag_v2.get(TiffImagePlugin.PLANAR_CONFIGURATION, 1) == 1
+        return image.mode in ("RGB", "RGBA") and interleaved and np.max(bits) == 16
+    return isinstance(image, PngImagePlugin.PngImageFile) and ";16" in str(image.tile[0][3])
+
+
+def read_pixels(name: str | Path, content: bytes | None = None) -> np.ndarray:
+    """Upright BGR, with as many bits as the file has."""
     with open_image(name, content) as image:
+        if image.mode in ("RGB", "RGBA") and is_deep(image):  # Pillow keeps only 8 bits of these
+            pixels = _decode_with_opencv(content or Path(name).read_bytes())
+            if pixels is not None:
+                return pixels
+            image.load()  # Pillow names faults
+            raise InputError(f"{name}: its 16-bit colours can't be read; save it as a PNG")
         if image.format == "PNG" and image.mode == "RGB":
-            # Most of Cityscapes' loading time, and a fifth faster in OpenCV. Pillow names faults.
+            # Most of Cityscapes' loading time, and a fifth faster in OpenCV.
             data = content or Path(name).read_bytes()
             if b"eXIf" not in data and _ORIENTATION not in Image.Image.getexif(image):
-                pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR)
+                pixels = _decode_with_opencv(data)
                 if pixels is not None:
                     return pixels
         ImageOps.exif_transpose(image, in_place=True)
@@ -65,6 +108,10 @@ def read_image(name: str | Path, content: bytes | None = None) -> np.ndarray:
                 f"{name}: has floating-point pixels of unknown range; save 8 or 16 bits"
             )
         if image.mode.startswith("I"):  # Pillow's own conversion clips 16 bits at 255
-            return cv2.cvtColor((np.asarray(image) >> 8).astype(np.uint8), cv2.COLOR_GRAY2BGR)
+            return np.dstack([np.asarray(image)] * 3)
         rgb = image if image.mode == "RGB" else image.convert("RGB")
         return cv2.cvtColor(np.asarray(rgb), cv2.COLOR_RGB2BGR)
+
+
+def _decode_with_opencv(data: bytes) -> np.ndarray | None:
+    return cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)

@@ -1,15 +1,15 @@
 """Norpix .seq videos, as Caltech ships them, with random access to frames."""
 
+import math
 import struct
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-import cv2
 import numpy as np
 
 from mmxconn.cache import cached_arrays
-from mmxconn.datasets.formats.images import read_image
+from mmxconn.datasets.formats.images import FULL_RANGE, PixelRange, read_pixels, to_8_bits
 from mmxconn.errors import InputError
 
 MAGIC = 0xFEED
@@ -29,16 +29,24 @@ class SeqFrame:
     offset: int
     size: int
     raw_shape: tuple[int, int, int] | None
+    real_bits: int = 8  # how many of a value's bits the camera uses
 
-    def read(self) -> np.ndarray:
-        """The frame as 8-bit BGR."""
+    def read(self, pixel_range: PixelRange = FULL_RANGE) -> np.ndarray:
+        """The frame as 8-bit BGR. The default range gives the top 8 of the bits that are used."""
+        if tuple(pixel_range) == FULL_RANGE and self.raw_shape and 8 < self.real_bits < 16:
+            pixel_range = (0, 2**self.real_bits - 1)
+        return to_8_bits(self.read_pixels(), pixel_range)
+
+    def read_pixels(self) -> np.ndarray:
+        """The frame as BGR, with as many bits as the file has."""
         with self.path.open("rb") as file:
             file.seek(self.offset)
             content = file.read(self.size)
         if self.raw_shape is None:
-            return read_image(f"{self.path}, frame {self.number}", content)
-        pixels = np.frombuffer(content, np.uint8).reshape(self.raw_shape)
-        return cv2.cvtColor(pixels, cv2.COLOR_GRAY2BGR) if pixels.shape[2] == 1 else pixels.copy()
+            return read_pixels(f"{self.path}, frame {self.number}", content)
+        sample_bytes = self.size // math.prod(self.raw_shape)
+        pixels = np.frombuffer(content, f"<u{sample_bytes}").reshape(self.raw_shape)
+        return pixels.repeat(3 // pixels.shape[2], axis=2)
 
 
 class SeqVideo:
@@ -51,8 +59,8 @@ class SeqVideo:
         if len(header) < HEADER_SIZE or _LENGTH.unpack_from(header)[0] != MAGIC:
             raise InputError(f"{path}: not a Norpix .seq file")
         (version,) = struct.unpack_from("<i", header, 28)
-        self.width, self.height, _, _, _, kind, count, _, step = struct.unpack_from(
-            "<9I", header, 548
+        self.width, self.height, bits, self._real_bits, stated_size, kind, count, _, step = (
+            struct.unpack_from("<9I", header, 548)
         )
         (self.fps,) = struct.unpack_from("<d", header, 584)
         start = _VERSION_5_HEADER_SIZE if version >= 5 else HEADER_SIZE
@@ -62,7 +70,12 @@ class SeqVideo:
             self._spans = index["spans"]
         elif kind in _RAW_CHANNELS:
             self._raw_shape = (self.height, self.width, _RAW_CHANNELS[kind])
-            size = self.height * self.width * _RAW_CHANNELS[kind]
+            size = stated_size or self.height * self.width * bits // 8
+            if size not in (math.prod(self._raw_shape), 2 * math.prod(self._raw_shape)):
+                raise InputError(
+                    f"{path}: raw {self.width}x{self.height} frames of {bits} bits take {size} "
+                    "bytes; expected one or two bytes for each grey or colour value"
+                )
             if not 0 < size <= step:
                 raise InputError(f"{path}: frames of {size} bytes cannot lie {step} bytes apart")
             offsets = np.arange(start, self.path.stat().st_size - size + 1, step)[: count or None]
@@ -97,7 +110,7 @@ class SeqVideo:
 
     def __getitem__(self, number: int) -> SeqFrame:
         offset, size = self._spans[number].tolist()
-        return SeqFrame(self.path, number, offset, size, self._raw_shape)
+        return SeqFrame(self.path, number, offset, size, self._raw_shape, self._real_bits)
 
 
 def _u32_at(file: BinaryIO, position: int) -> int:

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import repeat
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +21,7 @@ from mmxconn.names import file_stem
 from mmxconn.registry import TASK_UTILS, build_in_own_scope
 from mmxconn.training.data_survey import IGNORED, Survey, survey
 from mmxconn.visualization.contact_sheet import save_contact_sheet
-from mmxconn.visualization.overlay import GREY, YELLOW, draw_boxes, draw_label_map
+from mmxconn.visualization.overlay import GREY, YELLOW, Box, draw_overlay
 
 _PATCHES_ON_A_SHEET = 16
 
@@ -101,19 +102,18 @@ def _contact_sheet(source: Source, work_dir: Path) -> str:
             picture = patch["inputs"].permute(1, 2, 0).contiguous().byte().numpy()
             samplelist_boxtype2tensor([patch["data_samples"]])
             labels = patch["data_samples"].numpy()
+            parts: dict = {}
             if "seg" in dataset.tasks:
                 palette = dataset.task_metainfo("seg")["palette"]
-                picture = draw_label_map(picture, labels.gt_sem_seg.data[0], palette)
+                parts["label_map"] = labels.gt_sem_seg.data[0]
+                parts["mask_colours"] = zip(dataset.classes("seg"), palette, strict=True)
             if "det" in dataset.tasks:
-                ignored, boxes = labels.ignored_instances, labels.gt_instances
-                names = [dataset.classes("det")[label] for label in boxes.labels]
-                picture = draw_boxes(
-                    picture,
-                    np.vstack([ignored.bboxes, boxes.bboxes]),
-                    ["ignored"] * len(ignored) + names,
-                    [GREY] * len(ignored) + [YELLOW] * len(boxes),
-                )
-            pictures.append(picture)
+                found, names = labels.gt_instances, dataset.classes("det")
+                parts["boxes"] = [
+                    *(Box(box, "ignored", GREY) for box in labels.ignored_instances.bboxes),
+                    *map(Box, found.bboxes, [names[n] for n in found.labels], repeat(YELLOW)),
+                ]
+            pictures.append(draw_overlay(picture, **parts, legend=False))
     if not pictures:
         return "No training patch could be cut."
     path = work_dir / f"{file_stem(source.name)}_patches.jpg"

@@ -19,8 +19,8 @@ from mmxconn.inference.prediction_files import (
     boxes_file,
     draw_prediction,
     save_label_map,
-    save_picture,
 )
+from mmxconn.visualization.overlay import save_jpeg
 
 _OVERLAYS, _LABELS, _BOXES = "overlays", "labels", "boxes.json"
 _MARKER = ".mmxconn_predictions"
@@ -106,7 +106,7 @@ class PredictJob:
                 if self.overlays:
                     picture = draw_prediction(image, prediction, info, self.min_score)
                     if still:
-                        save_picture(picture, self.out_dir / _OVERLAYS / f"{name}.jpg")
+                        save_jpeg(picture, self.out_dir / _OVERLAYS / f"{name}.jpg")
                     else:
                         video.write(picture)
 

@@ -10,10 +10,8 @@ from mmengine.hooks import Hook
 from mmxconn.datasets.base import FrameDataset
 from mmxconn.datasets.formats.boxes.box_tables import ANY_CLASS, to_xywh
 from mmxconn.evaluation.matching import find_overlaps, match, matched_pairs
-from mmxconn.inference.prediction_files import save_picture
 from mmxconn.names import file_stem
-from mmxconn.visualization.legend import Entry, class_entries, with_legend
-from mmxconn.visualization.overlay import GREY, draw_boxes, draw_label_map
+from mmxconn.visualization.overlay import GREY, Box, draw_overlay, save_jpeg
 
 _MIN_SCORE = 0.5
 _FOUND, _MISSED, _FALSE = (0, 230, 0), (255, 170, 0), (255, 30, 30)
@@ -29,28 +27,29 @@ class PicturesHook(Hook):
         dataset = runner.test_loop.dataloader[source].dataset.dataset
         for sample in outputs:
             name = f"{sample.sample_idx:05}_{file_stem(str(sample.img_id))}.jpg"
-            save_picture(_draw(dataset, sample), self.folder / file_stem(source) / name)
+            save_jpeg(_draw(dataset, sample), self.folder / file_stem(source) / name)
 
 
 def _draw(dataset: FrameDataset, sample: DetDataSample) -> np.ndarray:
     frame = dataset.load_frame(sample.sample_idx)
-    truth = predicted = frame["img"]
-    legend: list[Entry] = []
+    truth: dict[str, Any] = {}
+    predicted: dict[str, Any] = {}
+    legend: dict[str, Any] = {}
     if "pred_sem_seg" in sample:
+        truth["label_map"] = frame["gt_seg_map"]
+        predicted["label_map"] = sample.pred_sem_seg.data[0].cpu().numpy()
         palette = dataset.task_metainfo("seg")["palette"]
-        truth = draw_label_map(truth, frame["gt_seg_map"], palette)
-        predicted = draw_label_map(predicted, sample.pred_sem_seg.data[0].cpu().numpy(), palette)
-        legend += class_entries(list(dataset.classes("seg")), palette, filled=True)
+        legend["mask_colours"] = list(zip(dataset.classes("seg"), palette, strict=True))
     if "pred_instances" in sample:
         found = sample.pred_instances[sample.pred_instances.scores >= _MIN_SCORE].numpy()
         box_colours, found_colours = outcomes(frame, found.bboxes, found.labels)
         names = [*dataset.classes("det"), ""]  # an ignore region of no class has label -1
         captions = [names[label] for label in frame["gt_bboxes_labels"]]
-        truth = draw_boxes(truth, frame["gt_bboxes"], captions, box_colours)
+        truth["boxes"] = map(Box, frame["gt_bboxes"], captions, box_colours)
         captions = [f"{names[n]} {s:.2f}" for n, s in zip(found.labels, found.scores, strict=True)]
-        predicted = draw_boxes(predicted, found.bboxes, captions, found_colours)
-        legend += [(name, colour, False) for name, colour in _OUTCOMES.items()]
-    return with_legend(np.hstack([truth, predicted]), legend)
+        predicted["boxes"] = map(Box, found.bboxes, captions, found_colours)
+        legend["box_colours"] = _OUTCOMES.items()
+    return np.hstack([draw_overlay(frame["img"], **side, **legend) for side in (truth, predicted)])
 
 
 def outcomes(frame: dict, boxes: np.ndarray, labels: np.ndarray) -> tuple[list, list]:

@@ -1,5 +1,6 @@
 """What a trained model says of itself, and of an image."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,3 +26,8 @@ class Prediction:
     label_map: np.ndarray | None = None  # (H, W) uint8
     path: Path | None = None  # None for an array
     frame: int | None = None  # in a video, from 0
+
+    def detections(self) -> Iterator[tuple[list[float], float, int]]:
+        """Each box with its score and label."""
+        columns = (np.asarray(each).tolist() for each in (self.boxes, self.scores, self.labels))
+        return zip(*columns, strict=True)

@@ -15,31 +15,25 @@ from PIL import Image
 from mmxconn.atomic import atomic_write
 from mmxconn.errors import InputError
 from mmxconn.inference.prediction import ModelInfo, Prediction
-from mmxconn.visualization.legend import Entry, class_entries, with_legend
-from mmxconn.visualization.overlay import draw_boxes, draw_label_map, make_box_colours
+from mmxconn.visualization.overlay import Box, box_palette, draw_overlay
 
 
 def draw_prediction(
     image: np.ndarray, prediction: Prediction, info: ModelInfo, min_score: float
 ) -> np.ndarray:
-    legend: list[Entry] = []
+    parts: dict[str, Any] = {}
     if prediction.label_map is not None:
-        image = draw_label_map(image, prediction.label_map, info.palettes["seg"])
-        legend += class_entries(info.classes["seg"], info.palettes["seg"], filled=True)
-    if prediction.boxes is not None and prediction.scores is not None:
-        names = info.classes["det"]
-        colours = make_box_colours(info.palettes["det"])
-        shown = prediction.scores >= min_score
-        labels, scores = np.asarray(prediction.labels)[shown], prediction.scores[shown]
-        captions = [f"{names[n]} {score:.2f}" for n, score in zip(labels, scores, strict=True)]
-        image = draw_boxes(image, prediction.boxes[shown], captions, [colours[n] for n in labels])
-        legend += class_entries(names, colours, filled=False)
-    return with_legend(image, legend)
-
-
-def save_picture(picture: np.ndarray, path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    Image.fromarray(cv2.cvtColor(picture, cv2.COLOR_BGR2RGB)).save(path, quality=90)
+        parts["label_map"] = prediction.label_map
+        parts["mask_colours"] = zip(info.classes["seg"], info.palettes["seg"], strict=True)
+    if prediction.boxes is not None:
+        names, colours = info.classes["det"], box_palette(info.palettes["det"])
+        parts["box_colours"] = zip(names, colours, strict=True)
+        parts["boxes"] = [
+            Box(box, f"{names[label]} {score:.2f}", colours[label])
+            for box, score, label in prediction.detections()
+            if score >= min_score
+        ]
+    return draw_overlay(image, **parts)
 
 
 def save_label_map(label_map: np.ndarray, palette: list[list[int]], path: Path) -> None:

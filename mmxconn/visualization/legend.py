@@ -1,20 +1,33 @@
 """A strip of colour patches with their names, to go below a picture."""
 
-from functools import lru_cache
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from pathlib import Path
 
+import matplotlib
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageFont
 
-from mmxconn.visualization.overlay import font
+from mmxconn.names import printable
 
-Entry = tuple[str, tuple[int, ...], bool]  # name, RGB, whether the patch is filled or a frame
+Colour = Sequence[int]  # RGB
+Entries = tuple[tuple[str, tuple[int, ...]], ...]
 _ROW, _PATCH, _GAP = 20, 12, 6
+_FONT = Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf")
+
+
+@cache
+def font(size: int = 12) -> ImageFont.FreeTypeFont:
+    """Unlike OpenCV's and Pillow's own, it has the letters of most languages."""
+    return ImageFont.truetype(str(_FONT), size)
 
 
 @lru_cache(maxsize=4)
-def _legend(entries: tuple[Entry, ...], width: int) -> np.ndarray:
+def legend_strip(filled: Entries, framed: Entries, width: int) -> np.ndarray:
+    """In BGR. Each entry is a name and a colour."""
+    entries = [(printable(name), colour) for name, colour in filled + framed]
     places, x, y = [], _GAP, _GAP
-    for name, _, _ in entries:
+    for name, _ in entries:
         length = _PATCH + 3 * _GAP + round(font().getlength(name))
         if x > _GAP and x + length > width:
             x, y = _GAP, y + _ROW
@@ -22,19 +35,11 @@ def _legend(entries: tuple[Entry, ...], width: int) -> np.ndarray:
         x += length
     strip = Image.new("RGB", (width, y + _ROW), (40, 40, 40))
     draw = ImageDraw.Draw(strip)
-    for (name, colour, filled), (x, y) in zip(entries, places, strict=True):
-        outline = (200, 200, 200) if filled else colour
-        draw.rectangle(
-            (x, y, x + _PATCH, y + _PATCH), colour if filled else None, outline, 2 - filled
-        )
+    for number, ((name, colour), (x, y)) in enumerate(zip(entries, places, strict=True)):
+        patch = (x, y, x + _PATCH, y + _PATCH)
+        if number < len(filled):
+            draw.rectangle(patch, colour, (200, 200, 200))
+        else:
+            draw.rectangle(patch, None, colour, 2)
         draw.text((x + _PATCH + _GAP, y - 1), name, "white", font())
     return np.asarray(strip)[..., ::-1]
-
-
-def with_legend(picture: np.ndarray, entries: list[Entry]) -> np.ndarray:
-    """`picture` is BGR."""
-    return np.vstack([picture, _legend(tuple(entries), picture.shape[1])])
-
-
-def class_entries(names: list[str], palette: list, *, filled: bool) -> list[Entry]:
-    return [(name, tuple(colour), filled) for name, colour in zip(names, palette, strict=True)]

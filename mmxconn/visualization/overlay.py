@@ -1,48 +1,85 @@
-"""Draws labels or predictions over a BGR image. Colours are RGB, as in mmseg's palettes."""
+"""Draws a label map and boxes over an image. Images are BGR; colours are RGB, as in mmseg."""
 
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
-import matplotlib
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
+
+from mmxconn.atomic import atomic_write
+from mmxconn.errors import InputError
+from mmxconn.names import printable
+from mmxconn.visualization.legend import Colour, font, legend_strip
 
 YELLOW, GREY = (255, 255, 0), (190, 190, 190)
-_FONT = Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf")
+_ROWS_AT_ONCE = 256  # a large image's colours would take as much memory again
 
 
-def draw_label_map(
-    image: np.ndarray, label_map: np.ndarray, palette: Sequence[Sequence[int]]
+class Box(NamedTuple):
+    corners: Iterable[float]  # x1, y1, x2, y2
+    caption: str
+    colour: Colour
+
+
+def draw_overlay(
+    image: np.ndarray,
+    *,
+    label_map: np.ndarray | None = None,
+    mask_colours: Iterable[tuple[str, Colour]] = (),
+    boxes: Iterable[Box] = (),
+    box_colours: Iterable[tuple[str, Colour]] = (),
+    legend: bool = True,
 ) -> np.ndarray:
-    """Labels outside the palette, such as unlabelled pixels, are black."""
+    """A new picture, with a legend of both lists of (name, colour) below it.
+
+    Label n has the n-th of `mask_colours`. Others, such as unlabelled pixels, are black.
+    """
+    masks, frames = (
+        tuple((name, tuple(colour)) for name, colour in each)
+        for each in (mask_colours, box_colours)
+    )
+    strip = legend_strip(masks, frames, image.shape[1]) if legend else image[:0]
+    picture = np.ascontiguousarray(np.vstack([image, strip]))
+    if label_map is not None:
+        _tint(picture[: len(image)], label_map, [colour for _, colour in masks])
+    for box in boxes:
+        _draw_box(picture[: len(image)], box)
+    return picture
+
+
+def box_palette(palette: Sequence[Colour]) -> Sequence[Colour]:
+    """A lone class is yellow, which stands out from its own colour in a label map."""
+    return [YELLOW] if len(palette) == 1 else palette
+
+
+def save_jpeg(picture: np.ndarray, path: Path) -> None:
+    encoded, content = cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, 90])
+    if not encoded:
+        raise InputError(f"{path}: JPEG cannot hold {picture.shape[1]}x{len(picture)} pixels")
+    with atomic_write(path) as file:
+        file.write(content.data)
+
+
+def _tint(picture: np.ndarray, label_map: np.ndarray, palette: Sequence[Colour]) -> None:
     colours = np.zeros((256, 3), np.uint8)
     colours[: len(palette)] = np.array(palette)[:, ::-1]
-    return cv2.addWeighted(image, 0.5, colours[label_map], 0.5, 0)
+    for top in range(0, len(picture), _ROWS_AT_ONCE):
+        rows = slice(top, top + _ROWS_AT_ONCE)
+        picture[rows] = cv2.addWeighted(picture[rows], 0.5, colours[label_map[rows]], 0.5, 0)
 
 
-@cache
-def font(size: int = 12) -> ImageFont.FreeTypeFont:
-    """Unlike OpenCV's and Pillow's own, it has the letters of most languages."""
-    return ImageFont.truetype(str(_FONT), size)
-
-
-def make_box_colours(palette: Sequence[Sequence[int]]) -> list[tuple[int, ...]]:
-    """A lone class is yellow, which stands out from its own colour in a label map."""
-    return [YELLOW] if len(palette) == 1 else [tuple(colour) for colour in palette]
-
-
-def draw_boxes(
-    image: np.ndarray,
-    boxes: np.ndarray,
-    captions: Sequence[str],
-    colours: Sequence[tuple[int, ...]],
-) -> np.ndarray:
-    canvas = Image.fromarray(image)
-    draw, size = ImageDraw.Draw(canvas), max(12, min(image.shape[:2]) // 70)
-    for box, caption, colour in zip(boxes.tolist(), captions, colours, strict=True):
-        draw.rectangle(box, outline=colour[::-1], width=size // 6)
-        corner = (box[0], max(box[1] - 1.25 * size, 0))
-        draw.text(corner, caption, colour[::-1], font(size), stroke_width=1, stroke_fill=0)
-    return np.asarray(canvas)
+def _draw_box(picture: np.ndarray, box: Box) -> None:
+    size = max(12, min(picture.shape[:2]) // 70)
+    left, top, right, bottom = (round(float(side)) for side in box.corners)
+    colour, caption = tuple(map(int, box.colour))[::-1], printable(box.caption)
+    cv2.rectangle(picture, (left, top), (right, bottom), colour, size // 6)
+    # Pillow copies what it writes on, so it gets only the caption's own corner.
+    _, _, width, height = map(round, font(size).getbbox(caption, stroke_width=1))
+    corner = picture[max(top - round(1.25 * size), 0) :, max(left, 0) :][:height, :width]
+    if corner.size:
+        canvas = Image.fromarray(corner)
+        draw = ImageDraw.Draw(canvas)
+        draw.text((0, 0), caption, colour, font(size), stroke_width=1, stroke_fill=0)
+        corner[:] = np.asarray(canvas)

@@ -63,7 +63,10 @@ setup(
         "openmim>=0.3.9",
         # Later releases demand NumPy 2, which would break a user's torch 2.1 or 2.2.
         "opencv-python<4.12",
-        "setuptools<81",  # mim and mmengine import pkg_resources
+        # mim and mmengine import pkg_resources: gone after 80, broken on Python 3.12 in old ones.
+        "setuptools>=70.1,<81",
+        # openmim brings it in. Later releases pin setuptools 60, so pip would try some 30 in vain.
+        "openxlab<0.0.12",
         "ftfy",  # mmseg imports ftfy and regex without declaring them
         "regex",
         "filelock",

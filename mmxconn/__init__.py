@@ -3,10 +3,11 @@
 Importing the package loads no torch: registries import their modules on first use.
 """
 
-from mmxconn.compat import config_package, mmcv_ext
+from mmxconn.compat import config_package, mmcv_ext, new_python
 from mmxconn.version import __version__
 
 config_package.register()
 mmcv_ext.supply_if_absent()
+new_python.supply_find_loader()
 
 __all__ = ["__version__"]

@@ -69,3 +69,10 @@ def test_the_readme_and_the_metafile_list_every_config():
     assert sorted(REPO / each for each in listed) == CCNET
     readme = (folder / "README.md").read_text(encoding="utf-8")
     assert [path.name for path in CCNET if f"({path.name})" not in readme] == []
+
+
+@pytest.mark.parametrize("root", [r"C:\Users\new\data", 'the "best" data\\', "/ann's/{{data}}"])
+def test_the_voc_configs_take_any_data_path_as_it_is(monkeypatch, root):
+    monkeypatch.setenv("MMXCONN_DATA", root)
+    cfg = load_config(REPO / "configs/ccnet/ccnet_r50_voc.py")
+    assert cfg.test_dataloader.dataset.data_root == f"{root}/VOCdevkit"

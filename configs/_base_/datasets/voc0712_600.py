@@ -1,6 +1,8 @@
 # Trains on VOC07 and VOC12 trainval, and tests on VOC07 test, at a short side of 600.
 # There is no validation set: VOC07 test only reports.
-_root = "{{$MMXCONN_DATA:data}}/VOCdevkit"
+# mmengine's own syntax for an environment variable fails on a path with a backslash or a quote,
+# and an `import` statement would make it read this file as another kind of config.
+_root = (__import__("os").environ.get("MMXCONN_DATA") or "data") + "/VOCdevkit"
 _resize = dict(type="Resize", scale=(1000, 600), keep_ratio=True)
 
 train_dataloader = dict(

@@ -13,6 +13,7 @@ log_processor = dict(type="TaskLogProcessor")
 visualizer = dict(type="Visualizer", vis_backends=[dict(type="LocalVisBackend")])
 env_cfg = dict(
     cudnn_benchmark=False,
-    mp_cfg=dict(mp_start_method="fork", opencv_num_threads=0),
+    # Loader workers are forked on Linux and spawned elsewhere. `mp_start_method` here overrides it.
+    mp_cfg=dict(opencv_num_threads=0),
     dist_cfg=dict(backend="nccl"),
 )

@@ -1,5 +1,6 @@
 """Several processes, on GPUs or on the CPU."""
 
+import multiprocessing
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -10,6 +11,7 @@ from mmengine.dist import broadcast_object_list, init_dist, is_distributed, is_m
 from mmengine.model import MMDistributedDataParallel, is_model_wrapper
 from torch import nn
 
+from mmxconn.compat.start_method import default_start_method
 from mmxconn.errors import InputError
 
 Result = TypeVar("Result")
@@ -23,6 +25,8 @@ def join_process_group(launcher: str, dist_cfg: dict) -> None:
         timeout = timedelta(seconds=dist_cfg.get("timeout", 1800))
         torch.distributed.init_process_group("gloo", timeout=timeout)
     else:
+        # Left unset, it would become `spawn` here, and then look like the program's choice.
+        multiprocessing.set_start_method(default_start_method(), force=True)
         init_dist(launcher, **dist_cfg)
 
 

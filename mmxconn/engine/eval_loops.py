@@ -13,7 +13,7 @@ from mmengine.runner.loops import BaseLoop
 from torch.utils.data import DataLoader
 
 from mmxconn.datasets.sampling.sources import ReturningErrors, collate_or_error
-from mmxconn.engine.signals import shield_worker
+from mmxconn.engine.workers import worker_init_fn
 from mmxconn.errors import InputError
 from mmxconn.registry import DATASETS, LOOPS, METRICS, build_in_own_scope
 
@@ -25,13 +25,13 @@ class _Loaders(dict[str, Any]):
         return sum(map(len, self.values()))
 
 
-def _build_loader(*, dataset: dict, **options: Any) -> DataLoader:
+def _build_loader(runner: Runner, *, dataset: dict, **options: Any) -> DataLoader:
     frames = build_in_own_scope(DATASETS, dataset)
     return DataLoader(
         ReturningErrors(frames),
         sampler=DefaultSampler(frames, shuffle=False, seed=0) if len(frames) else [],
         collate_fn=collate_or_error,
-        worker_init_fn=shield_worker,
+        worker_init_fn=worker_init_fn(runner),
         **options,
     )
 
@@ -45,7 +45,7 @@ class _SourcesLoop(BaseLoop):
     mode: str
 
     def __init__(self, runner: Runner, dataloader: dict, evaluator: dict) -> None:
-        loaders = {name: _build_loader(**cfg) for name, cfg in dataloader.items()}
+        loaders = {name: _build_loader(runner, **cfg) for name, cfg in dataloader.items()}
         self._runner = runner
         self.tasks = {name: list(by_task) for name, by_task in evaluator.items()}
         self.dataloader = _Loaders({name: each for name, each in loaders.items() if len(each)})

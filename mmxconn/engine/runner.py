@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import multiprocessing
 import re
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from mmengine.model import revert_sync_batchnorm
 from mmengine.runner import Runner
 from torch import nn
 
+from mmxconn.compat.start_method import default_start_method
 from mmxconn.engine.checkpoints import open_checkpoint, write_checkpoint
 from mmxconn.engine.distributed import (
     join_process_group,
@@ -36,8 +38,10 @@ class MultiTaskRunner(Runner):
     _resume: bool
 
     def setup_env(self, env_cfg: dict) -> None:
+        mp_cfg = {"mp_start_method": default_start_method(), **env_cfg.get("mp_cfg", {})}
+        multiprocessing.set_start_method(mp_cfg["mp_start_method"], force=True)  # or mmengine warns
         join_process_group(self.launcher, env_cfg.get("dist_cfg", {}))
-        super().setup_env(env_cfg)
+        super().setup_env({**env_cfg, "mp_cfg": mp_cfg})
         # mmengine shares loggers between runners of the same name, which holds the second alone.
         self._timestamp += f"_{next(_runner_numbers)}"
 

@@ -1,8 +1,11 @@
 """Turns SIGTERM and Ctrl-C into a request to stop at the next step."""
 
+import ctypes
+import multiprocessing
 import os
 import signal
 import threading
+from functools import cache
 from types import FrameType
 from typing import Any
 
@@ -10,6 +13,12 @@ import torch
 from mmengine.dist import all_reduce
 
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+
+
+@cache
+def stop_is_deferred() -> Any:
+    """A flag that loader workers share: whether this process is inside a `StopRequest`."""
+    return multiprocessing.RawValue(ctypes.c_bool)
 
 
 class StopRequest:
@@ -22,8 +31,10 @@ class StopRequest:
     def __enter__(self) -> None:
         if threading.current_thread() is threading.main_thread():
             self._previous = {number: signal.signal(number, self._note) for number in _STOP_SIGNALS}
+            stop_is_deferred().value = True
 
     def __exit__(self, *exception: object) -> None:
+        stop_is_deferred().value = False
         for number, handler in self._previous.items():
             signal.signal(number, handler)
 
@@ -39,20 +50,16 @@ class StopRequest:
         return int(number)
 
 
-def shield_worker(worker_id: int) -> None:
+def shield_worker(deferred: Any) -> None:
     """Terminals and schedulers signal every process of a job, and a dead worker ends the run.
 
-    A loader worker therefore obeys only its parent, which stops it once the checkpoint is written.
+    A loader worker therefore lives through them for as long as its parent does, which `deferred`
+    says. After that SIGTERM must work, because it is how Python ends workers when it exits.
     """
+
+    def end_unless_deferred(number: int, frame: FrameType | None) -> None:
+        if not deferred.value:
+            os._exit(0)
+
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    if not hasattr(signal, "sigwaitinfo"):
-        return
-    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
-    parent = os.getppid()
-
-    def obey_parent() -> None:
-        while signal.sigwaitinfo([signal.SIGTERM]).si_pid != parent:
-            pass
-        os._exit(0)
-
-    threading.Thread(target=obey_parent, daemon=True).start()
+    signal.signal(signal.SIGTERM, end_unless_deferred)

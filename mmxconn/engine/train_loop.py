@@ -17,7 +17,8 @@ from mmxconn.datasets.sampling.sampler import DEFAULT_INTERVAL, IntervalSwitchSa
 from mmxconn.datasets.sampling.seeding import derive_seed, seed_generators
 from mmxconn.datasets.sampling.sources import collate_by_source
 from mmxconn.engine.distributed import unwrap
-from mmxconn.engine.signals import StopRequest, shield_worker
+from mmxconn.engine.signals import StopRequest
+from mmxconn.engine.workers import worker_init_fn
 from mmxconn.errors import InputError
 from mmxconn.registry import DATASETS, LOOPS
 
@@ -56,7 +57,7 @@ class MultiTaskLoop(IterBasedTrainLoop):
             seed=runner.seed,
         )
         options.setdefault("pin_memory", get_device() == "cuda")
-        options.setdefault("worker_init_fn", shield_worker)
+        options.setdefault("worker_init_fn", worker_init_fn(runner))
         loader = DataLoader(
             dataset, batch_sampler=self.sampler, collate_fn=collate_by_source, **options
         )

@@ -69,6 +69,7 @@ setup(
         "openxlab<0.0.12",
         "ftfy",  # mmseg imports ftfy and regex without declaring them
         "regex",
+        "av>=17",  # earlier ones decode HD video with the colours of SD
         "filelock",
         "huggingface_hub",
         "lazy_loader",

@@ -69,10 +69,8 @@ class MultiTaskInferencer:
                 yield self.predict(each, tasks)
                 continue
             for path in find_media(Path(each)):
-                media = open_media(path)
-                for number, image in enumerate(media.frames):
-                    frame = None if media.fps is None else number
-                    yield replace(self.predict(image, tasks), path=path, frame=frame)
+                for frame in open_media(path).frames:
+                    yield replace(self.predict(frame.image, tasks), path=path, frame=frame.number)
 
     def predict(self, image: np.ndarray, tasks: str | Sequence[str] | None = None) -> Prediction:
         """`tasks` is `det`, `seg` or both. One alone skips the layers that it doesn't need."""

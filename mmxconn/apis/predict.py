@@ -93,7 +93,8 @@ class PredictJob:
         still = media.fps is None
         frames = tqdm(media.frames, path.name, media.count, False, disable=still, unit=" frames")
         with closing(VideoFile(self.out_dir / _OVERLAYS / f"{name}.mp4", media.fps or 0)) as video:
-            for number, image in enumerate(frames):
+            for each in frames:
+                number, image = each.number, each.image
                 prediction = self.inferencer.predict(image, self.tasks)
                 if boxes:
                     frame = None if still else number

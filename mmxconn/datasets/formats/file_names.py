@@ -14,13 +14,14 @@ IMAGE_SUFFIXES = {
 }
 
 
-def files_in(folder: Path, suffixes: Collection[str]) -> list[Path]:
+def files_in(folder: Path, suffixes: Collection[str] | None = None) -> list[Path]:
     """At any depth, without hidden files such as `.DS_Store` and `._*`."""
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder")
     # Unlike pathlib's, this glob follows linked folders, and skips hidden names.
     paths = (folder / name for name in glob.glob("**", root_dir=folder, recursive=True))
-    return sorted(path for path in paths if path.suffix.lower() in suffixes and not path.is_dir())
+    paths = (path for path in paths if suffixes is None or path.suffix.lower() in suffixes)
+    return sorted(path for path in paths if not path.is_dir())
 
 
 def name_key(name: str | Path) -> str:

@@ -81,6 +81,7 @@ setup(
         "scipy",
         "tabulate",
         "tqdm",
+        "xxhash",
     ],
     extras_require={"export": ["onnx", "onnxruntime"]},
     cmdclass={"build_py": BuildWithMimFolder, "editable_wheel": EditableWithMimFolder},

@@ -1,22 +1,28 @@
 """What all of the project's datasets have in common."""
 
-import hashlib
+import copy
+import inspect
+import json
 import os
-import pickle
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
-from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from mmengine.dataset import BaseDataset
 
-from mmxconn.datasets.formats.images import read_image, read_image_size
+from mmxconn.cache import remembered_rows
+from mmxconn.datasets.contents import once_per_file, progress, version_of
+from mmxconn.datasets.formats.images import FULL_RANGE, read_image, read_image_size
 from mmxconn.datasets.formats.masks import read_mask
 from mmxconn.datasets.holdout import held_out, in_fold
+from mmxconn.datasets.listing import Findings, Listing
+from mmxconn.datasets.subsample import evenly_spaced
 from mmxconn.errors import InputError
 
+_FAULTS_SHOWN = 10
+_MASKS_DESCRIBED = (20, 300)  # the second only where the first lack a class
 SPLITS = ("train", "val", "test")
 
 
@@ -29,7 +35,8 @@ class FrameDataset(BaseDataset):
 
     A subclass lists the frames of the public training or test set, as dicts with `img_id`,
     `img_path`, optionally `group` (the video or city), and `instances` (as in mmdet),
-    `seg_map_path` or both.
+    `seg_map_path` or both. Other fields are plain JSON. The list is made once, and again only
+    after a change to one of `input_paths` or to an argument.
 
     Args:
         data_root: The dataset's folder; a relative one lies in `data/` or `$MMXCONN_DATA`.
@@ -42,10 +49,24 @@ class FrameDataset(BaseDataset):
     """
 
     LAYOUT = ""  # the expected folder tree and where to get it, for error messages
-    data_list: list[dict]
+    # The arguments that have no effect on `list_frames`.
+    USE_ONLY: tuple[str, ...] = (
+        *("split", "val_share", "fold", "collect_faults", "pixel_range"),
+        *("pipeline", "indices", "lazy_init"),
+    )
     tasks: tuple[str, ...] = ()
     has_named_test_set = True  # False where a rule, not the data, chooses the test images
     mask_labels: dict = {}  # a mask file's values -> class indices
+
+    listing: Listing  # may hold other splits' frames too
+    rows: np.ndarray  # this split's frames in it
+    _arguments: dict[str, Any]
+
+    def __new__(cls, **arguments: Any) -> "FrameDataset":
+        # Taken here, so that no subclass can forget an argument and get a stale listing.
+        dataset = super().__new__(cls)
+        dataset._arguments = {k: v for k, v in sorted(arguments.items()) if k not in cls.USE_ONLY}
+        return dataset
 
     def __init__(
         self,
@@ -55,7 +76,7 @@ class FrameDataset(BaseDataset):
         val_share: float = 0.1,
         fold: Sequence[int] | None = None,
         collect_faults: bool = False,
-        pixel_range: Sequence[int] = (0, 65535),
+        pixel_range: Sequence[int] = FULL_RANGE,
         **kwargs: Any,
     ) -> None:
         if split not in SPLITS:
@@ -76,8 +97,13 @@ class FrameDataset(BaseDataset):
     def classes(self, task: str) -> tuple[str, ...]:
         return tuple(self.task_metainfo(task)["classes"])
 
-    def list_frames(self, test_set: bool) -> list[dict]:
+    def list_frames(self, test_set: bool, findings: Findings) -> Iterable[dict]:
+        """Not called where the cache has the result: leave all else it learns in `findings`."""
         raise NotImplementedError
+
+    def input_paths(self, test_set: bool) -> list[Path]:
+        """The files and folders that `list_frames` reads or looks for, the images' first."""
+        return [self.root]
 
     def missing(self, what: str) -> InputError:
         what = what if self.root.is_dir() else "no such folder"
@@ -86,59 +112,149 @@ class FrameDataset(BaseDataset):
             "Datasets lie in data/, or in the folder that MMXCONN_DATA or `data_root` names."
         )
 
-    def load_data_list(self) -> list[dict]:
-        test_set = self.split == "test" and self.fold is None
-        frames = self.list_frames(test_set=test_set)
-        if not frames and not self.faults:
-            raise self.missing(f"no {'test' if test_set else 'training'} images")
-        if self.fold is not None:
-            is_test = in_fold(_groups(frames), *self.fold, origin=self.root)
-            frames = list(compress(frames, is_test if self.split == "test" else ~is_test))
-        if self.split == "test":
-            return frames
-        is_val = held_out(_groups(frames), self.val_share)
-        return list(compress(frames, is_val if self.split == "val" else ~is_val))
-
-    def _serialize_data(self) -> tuple[np.ndarray, np.ndarray]:
-        # mmengine's own runs a slow garbage collection, and fails on an empty `val` split.
-        packed = [pickle.dumps(frame) for frame in self.data_list]
-        self.data_list = []
-        return np.frombuffer(b"".join(packed), np.uint8), np.cumsum(
-            list(map(len, packed)), dtype=int
+    def listed(self, test_set: bool) -> Listing:
+        """The training or the test set. Its faults are raised, or added to `faults`."""
+        kind, root = type(self), [self.root, self.root.absolute()]
+        name = json.dumps([kind.__name__, self._arguments, root, test_set], default=str)
+        listing = Listing.of(
+            name,
+            self.input_paths(test_set),
+            lambda findings: self.list_frames(test_set, findings),
+            _code_version(kind),
         )
+        faults = listing.findings.faults
+        if faults and not self.collect_faults:
+            more = len(faults) - _FAULTS_SHOWN
+            ending = [f"... and {more} more, which tools/check_data.py lists"] * (more > 0)
+            raise InputError("\n".join(faults[:_FAULTS_SHOWN] + ending))
+        self.faults = list(dict.fromkeys(self.faults + faults))
+        return listing
+
+    def choose_frames(self) -> np.ndarray:
+        """Set `listing`, and return this split's rows in it."""
+        test_set = self.split == "test" and self.fold is None
+        self.listing = self.listed(test_set)
+        if not len(self.listing) and not self.faults:
+            raise self.missing(f"no {'test' if test_set else 'training'} images")
+        names = zip(self.listing.column("group"), self.listing.column("img_id"), strict=True)
+        groups = np.array([group or name for group, name in names], object)
+        rows = np.arange(len(groups))
+        if self.fold is not None:
+            is_test = in_fold(groups.tolist(), *self.fold, origin=self.root)
+            rows = rows[is_test == (self.split == "test")]
+        if self.split == "test":
+            return rows
+        return rows[held_out(groups[rows].tolist(), self.val_share) == (self.split == "val")]
+
+    def full_init(self) -> None:
+        if not self._fully_initialized:
+            self.rows = self.choose_frames()
+            self._fully_initialized = True
+            if self._indices is not None:
+                self.get_subset_(self._indices)
+
+    def get_subset_(self, indices: Sequence[int] | int) -> None:
+        """As in mmengine: these frames, or for a number the first so many (the last, below 0)."""
+        self.full_init()
+        if isinstance(indices, int):
+            self.rows = self.rows[:indices] if indices >= 0 else self.rows[indices:]
+        else:
+            self.rows = self.rows[list(indices)]
+
+    def get_subset(self, indices: Sequence[int] | int) -> "FrameDataset":
+        subset = copy.copy(self)
+        subset.get_subset_(indices)
+        return subset
+
+    def __len__(self) -> int:
+        self.full_init()
+        return len(self.rows)
+
+    def get_data_info(self, idx: int) -> dict:
+        index = range(len(self))[idx]
+        return {**self.listing.frame(self.rows[index]), "sample_idx": index}
 
     def frames(self) -> Iterator[dict]:
         return map(self.get_data_info, range(len(self)))
 
     def image_sizes(self) -> np.ndarray:
         """(N, 2): each frame's width and height as decoded."""
-        sizes = [
-            self.decode_image(frame).shape[1::-1]
-            if "seq_frame" in frame
-            else read_image_size(Path(frame["img_path"]))
-            for frame in self.frames()
-        ]
+        self.full_init()
+        return self.listing.derived("image sizes", self._read_sizes)[self.rows]
+
+    def _read_sizes(self) -> np.ndarray:
+        columns = zip(*map(self.listing.column, ("img_path", "width", "height")), strict=True)
+        with once_per_file("size", self.listing.folder, read_image_size) as size_of:
+            sizes = [
+                (width, height) if width else size_of(Path(path))
+                for path, width, height in progress(columns, "Reading sizes", len(self.listing))
+            ]
         return np.array(sizes, np.int64).reshape(-1, 2)
 
     def image_digests(self) -> np.ndarray:
         """(N,) int64: names each frame's image by its content."""
-        return np.array(list(map(_image_digest, self.frames())), np.int64)
+        self.full_init()
+        return self.listing.image_digests()[self.rows]
 
     def frame_digests(self) -> dict[str, str]:
         """By `img_id`: names the image and its labels. Paths and dates play no part."""
-        digests = {}
-        for frame in self.frames():
-            files = [_file_digest(path) for key, path in frame.items() if key.endswith("_path")]
-            text = repr((_image_digest(frame), files, frame.get("instances")))
-            digests[frame["img_id"]] = hashlib.sha256(text.encode()).hexdigest()[:16]
-        return digests
+        self.full_init()
+        names, digests = self.listing.column("img_id"), self.listing.frame_digests().tolist()
+        return {names[row]: f"{digests[row] % 2**64:016x}" for row in self.rows.tolist()}
+
+    def counted_boxes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Every box that is not an ignore region: its frame's index, its corners and its label."""
+        self.full_init()
+        starts = self.listing.box_starts[self.rows]
+        counts = self.listing.box_starts[self.rows + 1] - starts
+        frames = np.repeat(np.arange(len(self)), counts)
+        boxes = np.arange(len(frames)) + (starts - (counts.cumsum() - counts))[frames]
+        frames, boxes = (each[~self.listing.ignored[boxes]] for each in (frames, boxes))
+        return frames, self.listing.boxes[boxes], self.listing.labels[boxes]
+
+    def pixel_counts(self, rows: Sequence[int], *, strict: bool = True) -> np.ndarray:
+        """(rows of `listing`, mask classes). A mask is decoded only if it has never been counted.
+
+        A broken mask is an error, or without `strict` has no pixels.
+        """
+        class_count, digests = len(self.classes("seg")), self.listing.frame_digests()
+        counts = np.zeros((len(rows), class_count), np.int64)
+        meaning = (self.listing.name, self.classes("seg"), self.mask_labels)
+        with remembered_rows(f"pixels {meaning} {_code_version(type(self))}") as known:
+            for index, row in enumerate(progress(rows, "Reading masks")):
+                if (key := int(digests[row])) not in known:
+                    try:
+                        mask = self.decode_mask(self.listing.frame(row))
+                    except InputError:
+                        if strict:
+                            raise
+                        continue
+                    known[key] = np.bincount(mask.ravel(), minlength=class_count)[:class_count]
+                counts[index] = known[key]
+        return counts
 
     def describe(self) -> str:
         """One line with the split's size and its classes."""
-        return f"{len(self):,} images"
+        parts = [f"{len(self):,} image{'s' * (len(self) != 1)}"]
+        if len(self) and "det" in self.tasks:
+            names = self.classes("det")
+            counts = np.bincount(self.counted_boxes()[2], minlength=len(names))
+            listed = (f"{name} {count:,}" for name, count in zip(names, counts, strict=False))
+            parts.append(f"boxes: {', '.join(listed)}")
+        if len(self) and "seg" in self.tasks:
+            for most in _MASKS_DESCRIBED:
+                rows = evenly_spaced(self.rows.tolist(), most)
+                counts = self.pixel_counts(rows, strict=False).sum(axis=0)
+                if counts.all():
+                    break
+            shares = zip(self.classes("seg"), 100 * counts / max(counts.sum(), 1), strict=True)
+            listed = (f"{name} {share:.{2 + (share > 99)}g}%" for name, share in shares)
+            sample = f" in {len(rows)} of the masks" * (len(rows) < len(self))
+            parts.append(f"pixels{sample}: {', '.join(listed)}")
+        return "; ".join(parts)
 
     def decode_image(self, frame: dict) -> np.ndarray:
-        return read_image(frame["img_path"])
+        return read_image(frame["img_path"], pixel_range=self.pixel_range)
 
     def decode_mask(self, frame: dict) -> np.ndarray:
         return read_mask(frame["seg_map_path"], self.mask_labels)
@@ -173,24 +289,11 @@ class FrameDataset(BaseDataset):
         return result
 
 
-def _image_digest(frame: dict) -> int:
-    number = frame["seq_frame"].number if "seq_frame" in frame else 0
-    digest = hashlib.sha256(f"{_file_digest(frame['img_path'])}{number}".encode()).digest()
-    return int.from_bytes(digest[:8], "big", signed=True)
-
-
-def _file_digest(path: str) -> str:
-    status = os.stat(path)
-    return _digest_of_version(os.path.abspath(path), status.st_size, status.st_ctime_ns)
-
-
 @cache
-def _digest_of_version(path: str, *version: int) -> str:
-    return hashlib.sha256(Path(path).read_bytes()).hexdigest()
-
-
-def _groups(frames: Sequence[dict]) -> list[str]:
-    return [frame.get("group", frame["img_id"]) for frame in frames]
+def _code_version(kind: type) -> str:
+    """In a checkout, the readers change while the package's version number stays."""
+    own_file = getattr(inspect.getmodule(kind), "__file__", None) or __file__
+    return version_of([Path(__file__).parent, Path(own_file)])
 
 
 def _box_arrays(instances: Sequence[dict]) -> dict[str, np.ndarray]:

@@ -1,5 +1,6 @@
-"""Chooses the parts of a training set that validation and cross-validation use."""
+"""Chooses the images that are held out of training."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,10 +10,19 @@ import numpy as np
 from mmxconn.errors import InputError
 
 
+def lot(name: str) -> float:
+    """A number from 0 to 1, drawn by the name alone: what lies below a share is held out.
+
+    So an image stays on its side whatever the seed, and when the data grows, shrinks or moves.
+    """
+    digest = hashlib.sha256(name.encode(errors="surrogatepass")).digest()
+    return int.from_bytes(digest[:4], "big") / 2**32
+
+
 def held_out(groups: Sequence[str], share: float) -> np.ndarray:
     """Mark about `share` of the frames, in whole groups: a video's frames are near-duplicates.
 
-    The choice doesn't depend on the run's seed, so that runs are scored on the same frames.
+    This meets the share more closely than lots do, but suits only a set that never changes.
     A set that is all one group gives up its last frames instead.
     """
     sizes = Counter(groups)

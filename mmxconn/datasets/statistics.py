@@ -13,9 +13,8 @@ def balanced_class_weights(datasets: list[FrameDataset]) -> list[float]:
     class_count = len(datasets[0].classes("seg"))
     pixels = np.zeros(class_count)
     for dataset in datasets:
-        for index in evenly_spaced(range(len(dataset)), _FRAMES_READ):
-            mask = dataset.decode_mask(dataset.get_data_info(index))
-            pixels += np.bincount(mask.ravel(), minlength=class_count)[:class_count]
+        dataset.full_init()
+        pixels += dataset.pixel_counts(evenly_spaced(dataset.rows.tolist(), _FRAMES_READ)).sum(0)
     # A class that these frames lack is taken to be as rare as the rarest that they have.
     weights = np.maximum(pixels, min(pixels[pixels > 0], default=1)) ** -0.5
     return (weights / weights.mean()).round(4).tolist()
@@ -23,10 +22,5 @@ def balanced_class_weights(datasets: list[FrameDataset]) -> list[float]:
 
 def box_sizes(dataset: FrameDataset) -> np.ndarray:
     """The (width, height) of every box that is not an ignore region, in the frames' pixels."""
-    corners = [
-        instance["bbox"]
-        for frame in dataset.frames()
-        for instance in frame.get("instances", ())
-        if not instance["ignore_flag"]
-    ]
-    return np.diff(np.reshape(corners, (-1, 2, 2)), axis=1)[:, 0]
+    _, corners, _ = dataset.counted_boxes()
+    return corners[:, 2:] - corners[:, :2]

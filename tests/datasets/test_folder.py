@@ -310,7 +310,7 @@ def test_splits_are_disjoint_and_keep_folders_whole(root):
                 Image.fromarray(IDS).save(root / kind / f"video{video}" / f"{frame}.png")
     options = dict(data_root=str(root), images="images", masks="labels", mask_classes=BY_INDEX)
     videos = [
-        {frame["group"] for frame in FolderDataset(split=split, **options).frames()}
+        {frame["img_id"][:6] for frame in FolderDataset(split=split, **options).frames()}
         for split in ("train", "val", "test")
     ]
     assert list(map(len, videos)) == [7, 1, 2] and len(set.union(*videos)) == 10

@@ -1,31 +1,32 @@
 """A user's own images, with boxes, masks or both."""
 
-import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from mmengine.logging import print_log
 
 from mmxconn.datasets.base import FrameDataset
 from mmxconn.datasets.folder.class_names import ClassNames, MaskClasses, make_palette
 from mmxconn.datasets.folder.pairing import Locations, Pairing
+from mmxconn.datasets.formats.boxes.yolo_names import NAME_FILES
 from mmxconn.datasets.formats.file_names import files_in
 from mmxconn.datasets.formats.masks import IGNORED, read_mask_values
-from mmxconn.datasets.holdout import held_out
+from mmxconn.datasets.listing import Findings
+from mmxconn.datasets.splits.splitting import Splitting
 from mmxconn.datasets.subsample import evenly_spaced
 from mmxconn.errors import InputError
 from mmxconn.registry import DATASETS
 
-_FAULTS_SHOWN = 10
 _MASKS_INSPECTED = 100
 
 
 @DATASETS.register_module()
 class FolderDataset(FrameDataset):
     """docs/own_data.md describes the arguments. Relative paths lie in `data_root`."""
+
+    USE_ONLY = (*FrameDataset.USE_ONLY, "test_share")
 
     def __init__(
         self,
@@ -67,8 +68,9 @@ class FolderDataset(FrameDataset):
         self._check_names(merge, ignore)
         self.tasks = ("det",) * bool(boxes) + ("seg",) * bool(masks)
         self._box_format, self._mask_suffix = box_format, mask_suffix
-        self._test, self._test_share, self._columns = test, test_share, columns
-        self.has_named_test_set = bool(test) or test_share == 1
+        self._test, self._columns = test, columns
+        self._splitting = Splitting(test_share)
+        self.has_named_test_set = (bool(test) or test_share == 1) and not kwargs.get("fold")
         super().__init__(data_root=data_root, metainfo=self.task_metainfo(self.tasks[0]), **kwargs)
 
     def _check_names(self, merge: Mapping[str, str], ignore: Sequence[str]) -> None:
@@ -87,59 +89,50 @@ class FolderDataset(FrameDataset):
     def missing(self, what: str) -> InputError:
         return InputError(
             f"{self.root / str(self._paths['images'])}: {what} with labels "
-            f"(test_share is {self._test_share})"
+            f"(test_share is {self._splitting.test_share})"
         )
 
-    def list_frames(self, test_set: bool) -> list[dict]:
-        frames = [self._within_columns(frame) for frame in self._paired(test_set)]
+    def input_paths(self, test_set: bool) -> list[Path]:
+        where = self._locations(test_set)
+        paths = [where.images, where.boxes, where.masks, where.only]
+        if where.boxes:
+            folders = [where.boxes, *where.boxes.absolute().parents[:2]]
+            paths += [folder / name for folder in folders for name in NAME_FILES]
+        return [path for path in (*paths, self._locations(not test_set).masks) if path]
+
+    def list_frames(self, test_set: bool, findings: Findings) -> Iterator[dict]:
+        where = self._locations(test_set)
+        pairing = Pairing(where, self._box_format, self._boxes, self._mask_suffix, findings)
         if self._masks:
-            self.mask_labels = self._labels_for(self._masks)
-        if self._test:
-            return frames if test_set else self._without_test_images(frames)
-        is_test = held_out([frame["group"] for frame in frames], self._test_share)
-        is_test |= self._test_share == 1
-        return [frame for frame, each in zip(frames, is_test, strict=True) if each == test_set]
+            findings.facts["white_is_a_class"] = self._white_is_a_class(self._masks)
+        return map(self._within_columns, pairing.frames())
+
+    def choose_frames(self) -> np.ndarray:
+        is_listed_apart = bool(self._test) and self.split == "test" and self.fold is None
+        self.listing = self.listed(test_set=is_listed_apart)
+        if self._masks:
+            self.mask_labels = labels = self._masks.labels
+            if self.listing.findings.facts["white_is_a_class"]:
+                self.mask_labels = {0: labels[0], IGNORED: labels[1]}
+        if is_listed_apart:
+            rows = np.arange(len(self.listing))
+        else:
+            rows = self._splitting.rows(self, self.listed(test_set=True) if self._test else None)
+        if not len(rows) and not self.faults and (self.split != "val" or not len(self.listing)):
+            raise self.missing(f"no {'test' if self.split == 'test' else 'training'} images")
+        return rows
 
     def _locations(self, test_set: bool) -> Locations:
         paths = {**self._paths, **(self._test if test_set and self._test else {})}
         return Locations(**{k: self.root / Path(v).expanduser() for k, v in paths.items() if v})
 
-    def _paired(self, test_set: bool) -> list[dict]:
-        where = self._locations(test_set)
-        pairing = Pairing(where, self._box_format, self._boxes, self._mask_suffix)
-        self._report(pairing.faults)
-        return pairing.frames
-
-    def _without_test_images(self, frames: list[dict]) -> list[dict]:
-        """A test list or folder may pick its images from among the training folder's."""
-        tested = {Path(frame["img_path"]).resolve() for frame in self._paired(test_set=True)}
-        kept = [frame for frame in frames if Path(frame["img_path"]).resolve() not in tested]
-        is_picked = not self._paths["only"] and not {"boxes", "masks"} & set(self._test or ())
-        if len(kept) == len(frames) or (kept and is_picked):
-            return kept
-        if not self.collect_faults:  # `check_data` finds and names each of them
-            outcome = "are left out of training" if kept else "will be scored on what they trained"
-            message = (
-                f"{len(frames) - len(kept)} training images are test images too, and {outcome}."
-            )
-            print_log(message, "current", logging.WARNING)
-        return frames if self.collect_faults else kept or frames
-
-    def _report(self, faults: list[str]) -> None:
-        self.faults += faults
-        if faults and not self.collect_faults:
-            more = len(faults) - _FAULTS_SHOWN
-            ending = [f"... and {more} more, which tools/check_data.py lists"] * (more > 0)
-            raise InputError("\n".join(faults[:_FAULTS_SHOWN] + ending))
-
-    def _labels_for(self, classes: MaskClasses) -> dict:
+    def _white_is_a_class(self, classes: MaskClasses) -> bool:
         """With ids 0 and 1 alone, 255 is either white for class 1, or the usual 'unlabelled'.
 
         Masks of every split decide, so that it means the same in all.
         """
-        labels = classes.labels
-        if set(labels) != {0, 1, IGNORED} or len(classes.given) != 2:
-            return labels
+        if set(classes.labels) != {0, 1, IGNORED} or len(classes.given) != 2:
+            return False
         for folder in dict.fromkeys(self._locations(test_set).masks for test_set in (False, True)):
             paths = files_in(folder, [".png"]) if folder and folder.is_dir() else []
             paths = [path for path in paths if path.stem.endswith(self._mask_suffix)]
@@ -147,8 +140,13 @@ class FolderDataset(FrameDataset):
                 with suppress(InputError):  # reported when the frame is loaded
                     values = read_mask_values(path)
                     if values.dtype != bool and (values == 1).any():
-                        return labels
-        return {0: labels[0], IGNORED: labels[1]}
+                        return False
+        return True
+
+    def image_sizes(self) -> np.ndarray:
+        sizes = super().image_sizes()
+        left, right = (np.round(share * sizes[:, 0]).astype(int) for share in self._columns)
+        return np.column_stack([right - left, sizes[:, 1]])
 
     def _column_range(self, frame: dict) -> tuple[int, int]:
         return round(self._columns[0] * frame["width"]), round(self._columns[1] * frame["width"])

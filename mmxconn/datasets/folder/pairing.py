@@ -1,13 +1,11 @@
 """Pairs a folder of images with its boxes and masks, noting every file that doesn't fit."""
 
-import logging
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from mmengine.logging import print_log
-
+from mmxconn.datasets.contents import once_per_file, progress
 from mmxconn.datasets.folder.class_names import ClassNames
 from mmxconn.datasets.formats.boxes.box_files import BoxFiles
 from mmxconn.datasets.formats.boxes.box_tables import ANY_CLASS
@@ -20,6 +18,8 @@ from mmxconn.datasets.formats.file_names import (
 )
 from mmxconn.datasets.formats.images import read_image_size
 from mmxconn.datasets.formats.input_files import InputFile
+from mmxconn.datasets.formats.json_entries import some_of
+from mmxconn.datasets.listing import Findings
 from mmxconn.errors import InputError
 
 
@@ -32,31 +32,55 @@ class Locations:
 
 
 class Pairing:
-    """`frames` has the images whose labels are sound, and `faults` a message for each other."""
+    """`frames` gives the images whose labels are sound, and `findings` a fault for each other."""
 
     def __init__(
-        self, where: Locations, box_format: str | None, box_classes: ClassNames | None, suffix: str
+        self, where: Locations, box_format: str | None, box_classes: ClassNames | None, suffix: str, findings: Findings
     ) -> None:
-        self.faults: list[str] = []
+        self.faults, self._warnings = findings.faults, findings.warnings
         self._where, self._box_classes = where, box_classes
         mask_files = files_in(where.masks, [".png"]) if where.masks else []
         if suffix:
             mask_files = [path for path in mask_files if path.stem.endswith(suffix)]
-        photos = sorted(set(files_in(where.images, IMAGE_SUFFIXES)) - set(mask_files))
+        photos = files_in(where.images, IMAGE_SUFFIXES)
+        if masks := set(mask_files):
+            photos = [path for path in photos if path not in masks]
         self._index = ImageIndex(where.images, photos)
         self._wanted = dict.fromkeys(self._listed(where.only) if where.only else self._index.paths)
         self._boxes: dict[str, ImageBoxes] = {}
         self._masks: dict[str, Path] = {}
         self._suffix = suffix
+        self._labels: dict[str | None, int] = {None: ANY_CLASS}
         if where.boxes and box_classes:
             self._read_boxes(BoxFiles.find(where.boxes, box_format, box_classes.given))
         for path in mask_files:
             name = path.relative_to(where.masks or "").with_suffix("").as_posix()
             self._attach(self._masks, name.removesuffix(suffix), str(path), path)
-        self.frames = []
-        for key in sorted(self._wanted):
-            with self._noting():
-                self.frames.append(self._frame(key))
+        if self._masks:
+            self._leave_out_unlabelled_folders(self._masks, "masks")
+
+    def frames(self) -> Iterator[dict]:
+        with once_per_file("size", self._where.images, read_image_size) as size_of:
+            for key in progress(sorted(self._wanted), "Reading images' sizes"):
+                try:
+                    width, height = size_of(self._index.paths[key])
+                    yield self._frame(key, (int(width), int(height)))
+                except InputError as error:
+                    self.faults.append(str(error))
+
+    def _leave_out_unlabelled_folders(self, labelled: Collection[str], what: str) -> None:
+        """A folder without a single label file hasn't been labelled; it isn't free of objects."""
+        folders = {key.rpartition("/")[0] for key in labelled}
+        left_out = [key for key in self._wanted if key.rpartition("/")[0] not in folders]
+        for key in left_out:
+            del self._wanted[key]
+        if left_out:
+            names = list(dict.fromkeys(key.rpartition("/")[0] or "." for key in left_out))
+            self._warnings.append(
+                f"{self._where.images}: {len(left_out)} images are left out, since no image in "
+                f"their folder has {what}: {some_of(names)}."
+                + " Give an image an empty label file if it holds no objects." * (what == "boxes")
+            )
 
     @contextmanager
     def _noting(self) -> Iterator[None]:
@@ -83,10 +107,12 @@ class Pairing:
             self.faults.append(f"{place}: {self._index.paths[key]} already has such labels")
 
     def _read_boxes(self, files: BoxFiles) -> None:
-        for path in files.files:
+        for path in progress(files.files, "Reading boxes"):
             with self._noting():
                 for image in files.read(path):
                     self._attach(self._boxes, image.image_name, image.place, image)
+        if not files.lists_images:
+            self._leave_out_unlabelled_folders(self._boxes, "boxes")
         unlabelled = [key for key in self._wanted if key not in self._boxes]
         if files.lists_images:
             # Training and test images often share a folder, and each file lists its own.
@@ -95,19 +121,14 @@ class Pairing:
                 if self._where.only:
                     self.faults.append(f"{self._where.only}: {key} is not in {files.root}")
         elif unlabelled and not self.faults:
-            message = (
+            self._warnings.append(
                 f"{len(unlabelled)} of {len(self._wanted)} images, such as {unlabelled[0]}, have "
                 f"no file in {files.root}, and count as holding no objects."
             )
-            print_log(message, "current", logging.WARNING)
 
-    def _frame(self, key: str) -> dict:
+    def _frame(self, key: str, size: Size) -> dict:
         path = self._index.paths[key]
-        size = read_image_size(path)
-        folder, _, _ = key.rpartition("/")
-        frame = dict(
-            img_id=key, img_path=str(path), width=size[0], height=size[1], group=folder or key
-        )
+        frame = dict(img_id=key, img_path=str(path), width=size[0], height=size[1])
         if self._where.masks:
             if key not in self._masks:
                 raise InputError(
@@ -116,7 +137,7 @@ class Pairing:
                 )
             frame["seg_map_path"] = str(self._masks[key])
         if self._where.boxes:
-            labels = self._boxes.get(key, ImageBoxes(key, key))
+            labels = self._boxes.pop(key, None) or ImageBoxes(key, key)
             if labels.stated_size not in (None, size):
                 raise InputError(
                     "{}: labelled at {}x{}, but {} is {}x{} when upright".format(
@@ -128,22 +149,24 @@ class Pairing:
         return frame
 
     def _instance(self, box: LabelledBox, size: Size, normalised: bool) -> dict | None:
-        label = None
-        if box.class_name is not None and self._box_classes:
-            if self._box_classes.is_background(box.class_name):
+        if box.class_name not in self._labels and self._box_classes:
+            if self._box_classes.is_background(str(box.class_name)):
                 return None
-            label = self._box_classes.label(box.class_name, box.place)
-        limits = size * 2
-        corners = [v * (s if normalised else 1) for v, s in zip(box.corners, limits, strict=True)]
-        if corners[0] > size[0] or corners[1] > size[1] or min(corners[2:]) < 0:
-            raise InputError(
-                f"{box.place}: the box {corners} lies outside the {size[0]}x{size[1]} image"
-            )
-        x1, y1, x2, y2 = (min(max(v, 0.0), s) for v, s in zip(corners, limits, strict=True))
+            label = self._box_classes.label(str(box.class_name), box.place)
+            self._labels[box.class_name] = ANY_CLASS if label is None else label
+        label = self._labels[box.class_name]
+        (x1, y1, x2, y2), (width, height) = box.corners, size
+        if normalised:
+            x1, y1, x2, y2 = x1 * width, y1 * height, x2 * width, y2 * height
+        if x1 < 0 or y1 < 0 or x2 > width or y2 > height:
+            if x1 > width or y1 > height or x2 < 0 or y2 < 0:
+                raise InputError(
+                    f"{box.place}: the box {[x1, y1, x2, y2]} lies outside the {width}x{height} "
+                    "image"
+                )
+            x1, y1, x2, y2 = max(x1, 0), max(y1, 0), min(x2, width), min(y2, height)
         if x1 == x2 or y1 == y2:  # a stray click
             return None
         return dict(
-            bbox=[x1, y1, x2, y2],
-            bbox_label=ANY_CLASS if label is None else label,
-            ignore_flag=box.ignored or label is None,
+            bbox=[x1, y1, x2, y2], bbox_label=label, ignore_flag=box.ignored or label == ANY_CLASS
         )

@@ -19,6 +19,18 @@ MAX_FILE_BYTES = 2**30
 Key = TypeVar("Key")
 
 
+@contextmanager
+def no_garbage_collection() -> Iterator[None]:
+    """Labels have no cycles, and looking for them makes a large set's time grow faster than it."""
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_collecting:
+            gc.enable()
+
+
 @dataclass(frozen=True, kw_only=True)
 class InputFile:
     """A file that is read whole. For a zip's member, `path` continues the zip's own path."""
@@ -48,19 +60,16 @@ class InputFile:
         except UnicodeDecodeError as error:
             raise InputError(f"{self.path}: not UTF-8 text ({error}); save it as UTF-8") from error
 
-    def read_json(self) -> Any:
-        """Return None for a file of nothing but white space."""
+    def read_json(self, object_hook: Callable[[dict], Any] | None = None) -> Any:
+        """Return None for a file of nothing but white space. `object_hook` is `json.loads`'s."""
         text = self.read_text()
-        # JSON has no cycles, and looking for them makes a large file's time grow faster than it.
-        was_collecting = gc.isenabled()
-        gc.disable()
+        if not text or text.isspace():
+            return None
         try:
-            return json.loads(text) if text.strip() else None
+            with no_garbage_collection():
+                return json.loads(text, object_hook=object_hook)
         except (ValueError, RecursionError) as error:
             raise InputError(f"{self.path}: not valid JSON: {error}") from error
-        finally:
-            if was_collecting:
-                gc.enable()
 
     def read_mat(self) -> dict[str, Any]:
         # Imported here because it takes longer than scoring does, and a cached run never needs it.

@@ -1,22 +1,21 @@
 """Caltech Pedestrian (Dollár, Wojek, Schiele and Perona 2012), read from .seq and .vbb."""
 
 import glob
-import logging
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from mmengine.logging import print_log
 
 from mmxconn.datasets.base import FrameDataset
 from mmxconn.datasets.formats.caltech.seq import SeqVideo
 from mmxconn.datasets.formats.caltech.vbb import read_vbb
+from mmxconn.datasets.listing import Findings
 from mmxconn.errors import InputError
 from mmxconn.registry import DATASETS
 
 _TRAIN_SETS = [f"set{number:02}" for number in range(6)]
 _TEST_SETS = [f"set{number:02}" for number in range(6, 11)]
-_TRAIN_STEP, _TEST_STEP = 3, 30
+_TRAIN_STRIDE, _TEST_STRIDE = 3, 30
 
 
 @DATASETS.register_module()
@@ -37,6 +36,7 @@ at any depth, from https://data.caltech.edu/records/f6rph-90m20"""
 
     def __init__(self, *, min_height: float = 50, **kwargs: Any) -> None:
         self.min_height = min_height
+        self._videos: dict[str, SeqVideo] = {}
         super().__init__(**kwargs)
 
     def _find(self, suffix: str, sets: list[str]) -> dict[str, Path]:
@@ -51,7 +51,7 @@ at any depth, from https://data.caltech.edu/records/f6rph-90m20"""
                     raise InputError(f"{first} and {path} are the same video's; keep one of them")
         return dict(sorted(found.items()))
 
-    def list_frames(self, test_set: bool) -> list[dict]:
+    def list_frames(self, test_set: bool, findings: Findings) -> list[dict]:
         sets = _TEST_SETS if test_set else _TRAIN_SETS
         videos, annotations = self._find(".seq", sets), self._find(".vbb", sets)
         present = {path.parent.name for path in videos.values()}
@@ -60,17 +60,17 @@ at any depth, from https://data.caltech.edu/records/f6rph-90m20"""
                 raise self.missing(f"{name}.{'vbb' if name in videos else 'seq'} is missing")
         if videos and (absent := [name for name in sets if name not in present]):
             message = f"{self.root} lacks {', '.join(absent)}: this is only a part of Caltech."
-            print_log(message, "current", logging.WARNING)
+            findings.warnings.append(message)
         frames = []
         for name, path in videos.items():
-            self._metainfo["ann_file"] = str(annotations[name].parent.parent)
-            step = _TEST_STEP if test_set else _TRAIN_STEP
-            frames += self._video_frames(name, SeqVideo(path), annotations[name], step)
+            findings.facts["ann_file"] = str(annotations[name].parent.parent)
+            stride = _TEST_STRIDE if test_set else _TRAIN_STRIDE
+            frames += self._video_frames(name, SeqVideo(path), annotations[name], stride)
         return frames
 
-    def _video_frames(self, name: str, video: SeqVideo, vbb: Path, step: int) -> list[dict]:
+    def _video_frames(self, name: str, video: SeqVideo, vbb: Path, stride: int) -> list[dict]:
         labels = read_vbb(vbb)
-        numbers = range(step - 1, labels.frame_count, step)
+        numbers = range(stride - 1, labels.frame_count, stride)
         if numbers and numbers[-1] >= len(video):
             raise InputError(
                 f"{video.path} has {len(video)} frames, but {vbb} labels {labels.frame_count}"
@@ -83,7 +83,9 @@ at any depth, from https://data.caltech.edu/records/f6rph-90m20"""
             dict(
                 img_id=f"{name}/I{number:05}",
                 img_path=str(video.path),
-                seq_frame=video[number],
+                frame_number=number,
+                width=video.width,
+                height=video.height,
                 group=name,
                 instances=[
                     dict(bbox=corners[row].tolist(), bbox_label=0, ignore_flag=not positive[row])
@@ -94,11 +96,13 @@ at any depth, from https://data.caltech.edu/records/f6rph-90m20"""
             for number in numbers
         ]
 
-    def load_data_list(self) -> list[dict]:
-        frames = super().load_data_list()
-        if self.split == "train":
-            return frames
-        return [frame for frame in frames if (frame["seq_frame"].number + 1) % _TEST_STEP == 0]
+    def choose_frames(self) -> np.ndarray:
+        rows = super().choose_frames()
+        self._metainfo.update(self.listing.findings.facts)
+        numbers = np.array(self.listing.column("frame_number"))[rows]
+        return rows if self.split == "train" else rows[(numbers + 1) % _TEST_STRIDE == 0]
 
     def decode_image(self, frame: dict) -> np.ndarray:
-        return frame.pop("seq_frame").read()
+        if (path := frame["img_path"]) not in self._videos:
+            self._videos[path] = SeqVideo(path)
+        return self._videos[path][frame["frame_number"]].read(self.pixel_range)

@@ -1,10 +1,13 @@
 """Cityscapes (Cordts et al. 2016), read from the `labelIds` files of the download."""
 
+from pathlib import Path
+
 from mmseg.datasets import CityscapesDataset as StockCityscapes
 
 from mmxconn.datasets.base import FrameDataset
 from mmxconn.datasets.formats.images import list_images
 from mmxconn.datasets.formats.masks import IGNORED
+from mmxconn.datasets.listing import Findings
 from mmxconn.registry import DATASETS
 
 _STOCK = StockCityscapes.METAINFO
@@ -39,7 +42,11 @@ https://www.cityscapes-dataset.com/downloads/"""
         LABEL_IDS["rider"]: _CLASSES.index("person"),
     }
 
-    def list_frames(self, test_set: bool) -> list[dict]:
+    def input_paths(self, test_set: bool) -> list[Path]:
+        folder = "val" if test_set else "train"
+        return [self.root / "leftImg8bit" / folder, self.root / "gtFine" / folder]
+
+    def list_frames(self, test_set: bool, findings: Findings) -> list[dict]:
         folder = "val" if test_set else "train"
         frames = []
         for city in sorted((self.root / "leftImg8bit" / folder).glob("[!.]*")):

@@ -5,6 +5,7 @@ import numpy as np
 from mmxconn.datasets.base import FrameDataset
 from mmxconn.datasets.formats.boxes.pennfudan import read_pennfudan
 from mmxconn.datasets.formats.images import list_images
+from mmxconn.datasets.listing import Findings
 from mmxconn.registry import DATASETS
 
 _PHOTOS, _TEST_PHOTOS = 170, 50
@@ -25,7 +26,7 @@ class PennFudanDataset(FrameDataset):
 from PennFudanPed.zip at https://www.cis.upenn.edu/~jshi/ped_html/"""
     tasks = ("det",)
 
-    def list_frames(self, test_set: bool) -> list[dict]:
+    def list_frames(self, test_set: bool, findings: Findings) -> list[dict]:
         images = {path.stem: path for path in list_images(self.root / "PNGImages")}
         names = self._names(sorted(images), test_set)
         if absent := [name for name in names if name not in images]:

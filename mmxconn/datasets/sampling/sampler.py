@@ -8,6 +8,7 @@ from typing import Any
 from mmengine.dist import get_dist_info
 from torch.utils.data import Sampler
 
+from mmxconn.datasets.base import FrameDataset
 from mmxconn.datasets.sampling.seeding import derive_seed
 from mmxconn.datasets.sampling.shuffling import Interleaved, Shuffled
 from mmxconn.datasets.sampling.sources import Draw, MultiSourceDataset
@@ -29,6 +30,13 @@ def counts_by_source(
         if not isinstance(counts[name], int) or counts[name] < 1:
             raise InputError(f"{setting} is {values}; expected a whole number above 0 for {name}")
     return counts
+
+
+def _frames_with_boxes(source: Any) -> set[int]:
+    if isinstance(source, FrameDataset):
+        return set(source.counted_boxes()[0].tolist())
+    listed = (source.get_data_info(index).get("instances", ()) for index in range(len(source)))
+    return {index for index, boxes in enumerate(listed) if not all(b["ignore_flag"] for b in boxes)}
 
 
 @DATA_SAMPLERS.register_module()
@@ -79,12 +87,8 @@ class IntervalSwitchSampler(Sampler):
             return shuffled(frames, 0)
         if not 0 < positive_share <= 1:
             raise InputError(f"positive_share of {name} is {positive_share}; expected 0 to 1")
-        positive: list[int] = []
-        negative: list[int] = []
-        for index in frames:
-            instances = source.get_data_info(index).get("instances", ())
-            has_box = any(not instance["ignore_flag"] for instance in instances)
-            (positive if has_box else negative).append(index)
+        with_boxes = _frames_with_boxes(source)
+        positive, negative = sorted(with_boxes), sorted(set(frames) - with_boxes)
         if not positive or not negative:
             return shuffled(frames, 0)
         return Interleaved(shuffled(positive, 0), shuffled(negative, 1), share=positive_share)

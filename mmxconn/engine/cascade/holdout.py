@@ -1,24 +1,19 @@
 """Sets aside some of a stock config's training images, for the cascade to calibrate on."""
 
-import hashlib
 from pathlib import PurePath
 
 from mmengine.dataset import BaseDataset
 from mmengine.logging import print_log
 
 from mmxconn.datasets.base import FrameDataset
+from mmxconn.datasets.holdout import lot
 from mmxconn.errors import InputError
 from mmxconn.registry import DATASETS
 
 
 def is_held_out(image: dict, share: float) -> bool:
-    """Decided by the video or the file's name alone.
-
-    So an image that two datasets list is on the same side in both, whatever the seed, and stays
-    there when the data grows or moves.
-    """
-    name = str(image.get("video_id", PurePath(image["img_path"]).name))
-    return int.from_bytes(hashlib.sha256(name.encode()).digest()[:4], "big") < share * 2**32
+    """By the video or the file's name, so that two datasets that list an image agree on it."""
+    return lot(str(image.get("video_id", PurePath(image["img_path"]).name))) < share
 
 
 @DATASETS.register_module()

@@ -1,10 +1,8 @@
 """Turn mmdet's data samples into the tables that are scored."""
 
 import logging
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import PurePosixPath
 from typing import Any
 
 import numpy as np
@@ -20,6 +18,7 @@ from mmxconn.datasets.formats.boxes.box_tables import (
     to_xywh,
 )
 from mmxconn.datasets.formats.caltech.frames import Frame, parse_frame
+from mmxconn.datasets.formats.file_names import NameIndex, name_key
 from mmxconn.errors import InputError
 
 
@@ -125,21 +124,20 @@ def find_images(samples: Sequence[BoxSample], ground_truth: GroundTruth) -> dict
     The file name comes before the id, as a dataset and the annotations that it is scored against
     may number their images differently.
     """
-    names = [_name_key(name) for name in ground_truth.image_names]
-    name_counts = Counter(names)
-    by_name = {name: image for image, name in enumerate(names) if name and name_counts[name] == 1}
+    names = NameIndex(map(_name_key, ground_truth.image_names))
     by_id = {image_id: image for image, image_id in enumerate(ground_truth.image_ids)}
     found: dict[int, BoxSample] = {}
     misnamed = []
     for sample in samples:
         name = str(sample.frame or _name_key(sample.path))
-        image = by_name.get(name, by_id.get(sample.image_id))
+        named = names.row_of(name) if name else None
+        image = by_id.get(sample.image_id) if named is None else named
         place = _describe(sample.image_id, sample.path)
         if image is None:
             raise InputError(f"{ground_truth.source}: {place} is not in the ground truth")
         if image in found:
             raise InputError(f"{ground_truth.source}: {place} was tested twice")
-        if name and names[image] and name != names[image]:
+        if name and names.keys[image] and image not in names.matches(name):
             misnamed.append(f"{place} is scored as {ground_truth.image_names[image]}")
         found[image] = sample
     if misnamed:
@@ -189,7 +187,7 @@ def _to_xywh(corners: Any) -> np.ndarray:
 
 
 def _name_key(name: str) -> str:
-    return str(parse_frame(name) or PurePosixPath(name.replace("\\", "/")).stem)
+    return name and str(parse_frame(name) or name_key(name))
 
 
 def _describe(image_id: ImageId, path: str) -> str:

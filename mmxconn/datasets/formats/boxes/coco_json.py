@@ -12,13 +12,13 @@ from mmxconn.datasets.formats.boxes.box_tables import (
     visible_share,
 )
 from mmxconn.datasets.formats.input_files import InputFile
-from mmxconn.datasets.formats.json_entries import Entries, to_floats
+from mmxconn.datasets.formats.json_entries import Entries
 from mmxconn.errors import InputError
 
 
 def read_coco_ground_truth(path: Path) -> GroundTruth:
     """Read boxes; `iscrowd` or `ignore` makes one an ignore region. Images are sorted by id."""
-    content = InputFile.on_disk(path).read_json()
+    content = InputFile.on_disk(path).read_json(_without_outline)
     if not isinstance(content, dict) or not content.get("images") or not content.get("categories"):
         raise InputError(
             f"{path}: not COCO ground truth, which is an object that lists 'images', "
@@ -54,6 +54,13 @@ def read_coco_ground_truth(path: Path) -> GroundTruth:
     )
 
 
+def _without_outline(entry: dict) -> dict:
+    """Dropped as each entry is parsed: outlines would take five times the memory of all else."""
+    entry.pop("segmentation", None)
+    entry.pop("keypoints", None)
+    return entry
+
+
 def _class_names(categories: Entries, ids: list[ImageId], labels: np.ndarray) -> list[str]:
     """Roboflow adds a parent category without boxes, often with the name of the real one."""
     names = [str(name) for name in categories.values("name")]
@@ -65,12 +72,16 @@ def _class_names(categories: Entries, ids: list[ImageId], labels: np.ndarray) ->
 
 
 def _stated_size(image: dict) -> tuple[int, int] | None:
-    size = to_floats([image.get("width"), image.get("height")], (2,))
-    is_known = size is not None and np.isfinite(size).all() and (size > 0).all()
-    return (int(size[0]), int(size[1])) if size is not None and is_known else None
+    try:
+        width, height = int(float(image["width"])), int(float(image["height"]))
+    except (KeyError, TypeError, ValueError, OverflowError):
+        return None
+    return (width, height) if width > 0 and height > 0 else None
 
 
 def _visibility(annotations: Entries, boxes: np.ndarray) -> np.ndarray:
+    if not any("vis_ratio" in entry or "vis_bbox" in entry for entry in annotations.entries):
+        return np.full(len(boxes), np.nan)
     ratios = annotations.numbers("vis_ratio", default=np.nan)
     visible_boxes = annotations.numbers("vis_bbox", width=4, default=[np.nan] * 4)
     shares = visible_share(boxes, visible_boxes)

@@ -1,7 +1,6 @@
 """COCO's JSON format for detections, which is also CityPersons'."""
 
 import json
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from mmxconn.datasets.formats.boxes.box_tables import (
     GroundTruth,
     check_boxes,
 )
-from mmxconn.datasets.formats.file_names import name_key
+from mmxconn.datasets.formats.file_names import NameIndex, name_key
 from mmxconn.datasets.formats.input_files import InputFile
 from mmxconn.datasets.formats.json_entries import Entries, some_of
 from mmxconn.errors import InputError
@@ -31,7 +30,7 @@ def read_coco_results(path: Path, ground_truth: GroundTruth) -> Detections:
     own_images = Entries(lists.get("images") or [], f"{path}, images")
     own_classes = Entries(lists.get("categories") or [], f"{path}, categories")
     if any("file_name" in image for image in own_images.entries) and any(ground_truth.image_names):
-        find = _image_finder(ground_truth.image_names)
+        find = NameIndex(map(name_key, ground_truth.image_names)).row_of
         images = _by_own_list(results, "image_id", own_images, "file_name", find)
         if len(np.unique(images)) < len(set(results.ids("image_id"))):
             raise InputError(f"{path}: several of its images are the same image of {where}")
@@ -82,22 +81,6 @@ def _by_own_list(
             )
         found[row] = index
     return found[rows]
-
-
-def _image_finder(names: Sequence[str]) -> Callable[[str], int | None]:
-    by_stem = defaultdict(list)
-    keys = [name_key(name) for name in names]
-    for index, key in enumerate(keys):
-        by_stem[key.rpartition("/")[2]].append(index)
-
-    def find(name: str) -> int | None:
-        key = name_key(name)
-        found = by_stem[key.rpartition("/")[2]]
-        if len(found) > 1:
-            found = [index for index in found if f"/{key}".endswith(f"/{keys[index]}")]
-        return found[0] if len(found) == 1 else None
-
-    return find
 
 
 def _class_finder(names: Sequence[str]) -> Callable[[str], int | None]:

@@ -1,0 +1,1 @@
+"""Divides a user's own images into training, validation and test sets. See docs/splits.md."""

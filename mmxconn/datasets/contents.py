@@ -94,7 +94,10 @@ def file_digests(paths: Sequence[str], folder: Path) -> np.ndarray:
     """An int64 for each path, of the file's whole content."""
     distinct = list(dict.fromkeys(paths))
     sizes = [os.path.getsize(path) for path in distinct[:10] if os.path.isfile(path)]
-    with once_per_file("digest", folder, _hash_file) as recall, ThreadPoolExecutor(_THREADS) as pool:
+    with (
+        once_per_file("digest", folder, _hash_file) as recall,
+        ThreadPoolExecutor(_THREADS) as pool,
+    ):
         mapped: Any = pool.map if max(sizes, default=0) > _LARGE_FILE else map
         found = {}
         with progress((), f"Hashing {folder.name}", len(distinct)) as bar:

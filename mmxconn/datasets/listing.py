@@ -54,7 +54,11 @@ class Listing:
 
     @classmethod
     def of(
-        cls, name: str, inputs: Sequence[Path], list_frames: Callable[[Findings], Iterable[dict]], code_version: str
+        cls,
+        name: str,
+        inputs: Sequence[Path],
+        list_frames: Callable[[Findings], Iterable[dict]],
+        code_version: str,
     ) -> "Listing":
         """Calls `list_frames` only if a file in `inputs` has changed since it ran for `name`."""
         version = f"{version_of(inputs)} {code_version}"

@@ -35,7 +35,12 @@ class Pairing:
     """`frames` gives the images whose labels are sound, and `findings` a fault for each other."""
 
     def __init__(
-        self, where: Locations, box_format: str | None, box_classes: ClassNames | None, suffix: str, findings: Findings
+        self,
+        where: Locations,
+        box_format: str | None,
+        box_classes: ClassNames | None,
+        suffix: str,
+        findings: Findings,
     ) -> None:
         self.faults, self._warnings = findings.faults, findings.warnings
         self._where, self._box_classes = where, box_classes
@@ -79,7 +84,8 @@ class Pairing:
             self._warnings.append(
                 f"{self._where.images}: {len(left_out)} images are left out, since no image in "
                 f"their folder has {what}: {some_of(names)}."
-                + " Give an image an empty label file if it holds no objects." * (what == "boxes")
+                + " Give an image an empty label file if it holds no objects."
+                * (what == "boxes")
             )
 
     @contextmanager

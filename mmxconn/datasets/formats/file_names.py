@@ -32,11 +32,12 @@ def walk(folder: str | Path, above: tuple[str, ...] = ()) -> Iterator[os.DirEntr
             yield entry
 
 
-def files_in(folder: Path, suffixes: Collection[str]) -> list[Path]:
-    """The files that `walk` finds with one of these lower-case extensions."""
+def files_in(folder: Path, suffixes: Collection[str] | None = None) -> list[Path]:
+    """The files that `walk` finds with one of these lower-case extensions, or with any."""
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder")
-    return [Path(each.path) for each in walk(folder) if _suffix(each.name) in suffixes]
+    files = (each for each in walk(folder) if suffixes is None or _suffix(each.name) in suffixes)
+    return [Path(each.path) for each in files]
 
 
 def _suffix(name: str) -> str:

@@ -133,22 +133,6 @@ def test_bad_boxes_name_the_file_and_the_cause(root, file, message):
         with_boxes(root, file)
 
 
-@pytest.mark.parametrize(
-    ("name", "text"),
-    [
-        ("labels/classes.txt", "dog\ncat\n"),
-        ("obj.names", "dog\r\ncat"),
-        ("data.yaml", "names: [dog, cat]"),
-        ("data.yaml", "names: {0: dog, 1: cat}"),
-    ],
-)
-def test_yolos_class_list_must_agree(root, name, text):
-    (root / name).write_text(text)
-    with pytest.raises(InputError, match=rf"{name}: lists \['dog', 'cat'\]"):
-        with_boxes(root, yolo([]))
-    assert len(with_boxes(root, yolo([]), box_classes=["dog", "cat"])) == 1
-
-
 @pytest.mark.parametrize("row", ["0 .5 .5 .5 .5 .4 .4 2 .6 .6 0", "0 .25 .5 .5 .25 .75 .75"])
 def test_yolo_keypoints_and_outlines_give_their_box(root, row):
     frame = with_boxes(root, (f"labels/{NAME}.txt", row)).load_frame(0)

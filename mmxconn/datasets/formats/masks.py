@@ -1,11 +1,11 @@
 """Decodes label images into class indices."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import ImageOps
+from PIL import Image, ImageOps
 
 from mmxconn.datasets.formats.images import open_image
 from mmxconn.errors import InputError
@@ -13,17 +13,26 @@ from mmxconn.errors import InputError
 IGNORED = 255
 MAX_CLASSES = _UNKNOWN = 254
 
+MASK_SUFFIXES = (".png", ".tif", ".tiff", ".bmp", ".gif", ".pgm", ".pbm", ".ppm", ".webp")
+JPEG_SUFFIXES = (".jpg", ".jpeg")
+_VISIBLE_DIFFERENCE = 16  # between two greys
+
 Colour = tuple[int, int, int]
 MaskLabels = Mapping[int, int] | Mapping[Colour, int]
 
 
-def read_mask_values(path: str | Path, *, as_colours: bool = False) -> np.ndarray:
+def read_mask_values(
+    path: str | Path, *, as_colours: bool = False, ids: Container = ()
+) -> np.ndarray:
     """For each pixel: its id or palette index, True for white in a file that has black and white
-    alone, or else its colour as 0xRRGGBB."""
+    alone, or else its colour as 0xRRGGBB. `ids` are the ones to expect."""
     with open_image(path) as image:
+        is_jpeg = image.format == "JPEG"
         ImageOps.exif_transpose(image, in_place=True)
         if image.mode in ("LA", "RGBA"):
             _check_alpha(np.asarray(image), path)
+        if is_jpeg:
+            return _black_and_white_of_jpeg(image, path, as_colours or 2 in ids)
         if as_colours:
             pixels = np.asarray(image.convert("RGB"))
             red, green, blue = (pixels[..., channel].astype(np.uint32) for channel in range(3))
@@ -31,7 +40,11 @@ def read_mask_values(path: str | Path, *, as_colours: bool = False) -> np.ndarra
         # Image optimisers give the two colours of such a palette either order.
         if image.mode == "P" and _is_black_and_white(image.getpalette() or []):
             return np.asarray(image.convert("L")) > 0
+        if image.mode == "P" and _has_ids_as_greys(image, ids):
+            return np.asarray(image.convert("L"))
         pixels = np.asarray(image)
+        if pixels.dtype.kind == "f" and (np.abs(pixels) < 2**24).all() and not (pixels % 1).any():
+            return pixels.astype(np.int32)  # as GIS and microscopy programs save ids
         if pixels.ndim == 2:
             return pixels
         if image.mode in ("RGB", "RGBA") and (pixels[..., 1:3] != pixels[..., :1]).any():
@@ -47,6 +60,30 @@ def _is_black_and_white(palette: list[int]) -> bool:
     return (255, 255, 255) in colours and colours <= {(0, 0, 0), (255, 255, 255)}
 
 
+def _has_ids_as_greys(image: Image.Image, ids: Container) -> bool:
+    """Image optimisers store a grey mask's ids in a palette, in any order. But greys that are
+    far apart, and are not ids, are there to show the indices."""
+    count = int(np.asarray(image).max()) + 1
+    palette = np.reshape(image.getpalette() or [], (-1, 3))
+    greys = np.unique(palette[:, 0])
+    if (palette != palette[:, :1]).any() or len(set(palette[:count, 0])) < count:
+        return False
+    are_far_apart = len(greys) > 1 and np.diff(greys).min() >= _VISIBLE_DIFFERENCE
+    return all(grey in ids for grey in palette[:, 0].tolist()) or not are_far_apart
+
+
+def _black_and_white_of_jpeg(image: Image.Image, path: str | Path, has_more: bool) -> np.ndarray:
+    grey = np.asarray(image.convert("L"))
+    is_between = ((grey > 64) & (grey < 192)).astype(np.uint8)
+    # Grey along edges is the compression's; a grey area is another class.
+    if has_more or 0 < grey.max() <= 64 or cv2.erode(is_between, np.ones((7, 7))).any():
+        raise InputError(
+            f"{path}: JPEG changes a mask's values, so it can only hold black and white, for two "
+            "classes. Export the masks as PNG."
+        )
+    return grey >= 128
+
+
 def _check_alpha(pixels: np.ndarray, path: str | Path) -> None:
     clear = pixels[..., -1] == 0
     if clear.any() and (pixels[~clear][:, :-1] == pixels[clear][0, :-1]).all(axis=1).any():
@@ -56,9 +93,9 @@ def _check_alpha(pixels: np.ndarray, path: str | Path) -> None:
 def read_mask(path: str | Path, labels: MaskLabels) -> np.ndarray:
     """Return the uint8 class of each pixel. `labels` maps the file's ids or colours to classes."""
     as_colours = isinstance(next(iter(labels)), tuple)
-    values = read_mask_values(path, as_colours=as_colours)
-    if values.dtype == bool:
-        values = values * np.uint8(1 if 1 in labels else 255)
+    values = read_mask_values(path, as_colours=as_colours, ids=labels)
+    if values.dtype == bool:  # beside more ids than two, white is what is left of 255
+        values = values * np.uint8(1 if 1 in labels and 2 not in labels else 255)
     if values.dtype.kind not in "ui" or not 0 <= values.min() <= values.max() < 2**24:
         raise InputError(f"{path}: expected whole-number ids, got {values.dtype} pixels")
     numbers = {_number(value): label for value, label in labels.items()}

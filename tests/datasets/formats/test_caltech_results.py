@@ -1,8 +1,10 @@
+import json
 import shutil
 
 import numpy as np
 import pytest
 
+from mmxconn.datasets.formats.boxes.coco_json import read_coco_ground_truth
 from mmxconn.datasets.formats.caltech.annotations import read_caltech_annotations
 from mmxconn.datasets.formats.caltech.results import read_caltech_results, write_caltech_results
 from mmxconn.errors import InputError
@@ -102,3 +104,16 @@ def test_the_videos_must_be_the_ground_truths(read, ground_truth, tmp_path, capl
     (tmp_path / "set06/V001.txt").unlink()
     with pytest.raises(InputError, match=r"V001\.txt is missing"):
         read_caltech_results(tmp_path, ground_truth)
+
+
+def test_rows_numbered_by_image_are_refused_though_some_land_on_scored_frames(tmp_path):
+    images = [dict(id=n, file_name=f"set06_V000_I{30 * n - 1:05d}.jpg") for n in range(1, 36)]
+    content = dict(images=images, categories=[dict(id=1, name="person")])
+    (tmp_path / "truth.json").write_text(json.dumps(content))
+    truth = read_coco_ground_truth(tmp_path / "truth.json")
+    (tmp_path / "set06").mkdir()
+    (tmp_path / "set06/V000.txt").write_text("30 1 1 1 1 1")
+    assert read_caltech_results(tmp_path, truth).images.tolist() == [0]
+    (tmp_path / "set06/V000.txt").write_text("".join(f"{n} 1 1 1 1 1\n" for n in range(1, 36)))
+    with pytest.raises(InputError, match=r"V000\.txt: .* seem to count the 35 scored images"):
+        read_caltech_results(tmp_path, truth)

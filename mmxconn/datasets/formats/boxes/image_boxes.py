@@ -14,6 +14,7 @@ class LabelledBox:
     class_name: str | None  # None is an ignore region for every class
     ignored: bool
     place: str  # the file and line, for error messages
+    outline: bytes = b""  # see shapes/outlines.py
 
     def __post_init__(self) -> None:
         x1, y1, x2, y2 = self.corners
@@ -30,3 +31,4 @@ class ImageBoxes:
     boxes: list[LabelledBox] = field(default_factory=list)
     stated_size: Size | None = None
     normalised: bool = False
+    skipped: list[str] = field(default_factory=list)  # shapes without area, such as points

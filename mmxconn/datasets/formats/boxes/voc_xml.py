@@ -14,13 +14,18 @@ from mmxconn.errors import InputError
 _FLAGS = ("difficult", "ignore", "iscrowd")
 
 
-def read_voc_xml(path: Path, image_name: str) -> ImageBoxes:
+def read_xml(path: Path, tag: str, format_name: str) -> ElementTree.Element:
     try:
         root = ElementTree.fromstring(InputFile.on_disk(path).read_bytes().lstrip())
     except (ElementTree.ParseError, LookupError, ValueError) as error:
         raise InputError(f"{path}: not valid XML: {error}") from error
-    if root.tag != "annotation":
-        raise InputError(f"{path}: expected Pascal VOC's <annotation>, got <{root.tag}>")
+    if root.tag != tag:
+        raise InputError(f"{path}: expected {format_name}'s <{tag}>, got <{root.tag}>")
+    return root
+
+
+def read_voc_xml(path: Path, image_name: str) -> ImageBoxes:
+    root = read_xml(path, "annotation", "Pascal VOC")
     boxes = [
         _box(element, f"{path}, object {number}")
         for number, element in enumerate(root.findall("object"), start=1)

@@ -3,6 +3,7 @@
 import logging
 from array import array
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
@@ -35,6 +36,8 @@ class _VideoResults:
     rows: np.ndarray  # (n, 6), as in the file.
     images: np.ndarray  # Each row's image; -1 on frames that aren't scored.
     one_frame_early: np.ndarray  # Rows on the frame before a scored one.
+    scored_frames: int
+    last_scored_frame: int
 
 
 def read_caltech_results(root: Path, ground_truth: GroundTruth) -> Detections:
@@ -141,6 +144,8 @@ def _read_video(file: InputFile, image_of: dict[int, int]) -> _VideoResults:
         rows=rows,
         images=images,
         one_frame_early=(images < 0) & np.isin(frames + 1, list(image_of)),
+        scored_frames=len(image_of),
+        last_scored_frame=last,
     )
 
 
@@ -161,4 +166,26 @@ def _check_frame_numbering(videos: list[_VideoResults]) -> None:
             f"{videos[0].path}: no row here or in the other videos is on a scored frame (the "
             f"first is on {videos[0].rows[0, 0]:g}). Are they counted from 0? In this format "
             f"{_FRAMES_FROM_ONE}"
+        )
+    _check_not_numbered_by_image(videos)
+
+
+def _check_not_numbered_by_image(videos: list[_VideoResults]) -> None:
+    """Catch rows numbered 1, 2, 3 for frames 30, 60, 90: they end within each video's first
+    thirtieth, where a detector that ran on every frame would go on."""
+    counts = [video.scored_frames for video in videos]
+    end_early = any(
+        all(
+            video.rows[:, 0].max() <= count <= video.last_scored_frame / 2
+            for video, count in zip(videos, ends, strict=True)
+        )
+        for ends in (counts, accumulate(counts))  # counted in each video, or through all
+    )
+    unscored = [video for video in videos if (video.images < 0).any()]
+    if end_early and unscored:
+        video = unscored[0]
+        raise InputError(
+            f"{video.path}: its rows end at frame {video.rows[:, 0].max():g} of "
+            f"{video.last_scored_frame}, so they seem to count the {video.scored_frames} scored "
+            f"images, not the video's frames. In this format {_FRAMES_FROM_ONE}"
         )

@@ -1,0 +1,1 @@
+"""Outlines, and the formats of the tools that draw them."""

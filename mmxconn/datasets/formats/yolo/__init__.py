@@ -1,0 +1,1 @@
+"""YOLO labels, and the files that describe them."""

@@ -1,0 +1,138 @@
+"""What stands beside YOLO labels: a dataset's YAML file, or a list of class names."""
+
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+import yaml
+
+from mmxconn.datasets.formats.input_files import InputFile
+from mmxconn.errors import InputError
+
+YAML_SUFFIXES = (".yaml", ".yml")
+# From labelImg and Label Studio; CVAT and Darknet; Roboflow; Ultralytics
+_NAME_FILES = ("classes.txt", "*.names", "_darknet.labels", "*.yaml", "*.yml")
+_USUAL_YAML_STEMS = ("data", "dataset")
+_SPLIT_KEYS = dict(train="train", val="val", valid="val", validation="val", test="test")
+
+
+@dataclass(frozen=True)
+class YoloDescription:
+    path: Path
+    names: dict[int, str]
+    fields: dict
+
+    @classmethod
+    def read(cls, path: Path) -> "YoloDescription":
+        text = InputFile.on_disk(path).read_text()
+        if path.suffix.lower() not in YAML_SUFFIXES:
+            return cls(path, dict(enumerate(filter(None, map(str.strip, text.splitlines())))), {})
+        try:
+            # This loader keeps text as text: to the usual one, `no` is False and `010` is 8.
+            fields = yaml.load(text, yaml.BaseLoader)
+        except yaml.YAMLError as error:
+            raise InputError(f"{path}: not valid YAML: {error}") from error
+        fields = fields if isinstance(fields, dict) else {}
+        return cls(path, _names(fields, path), fields)
+
+    @property
+    def has_keypoints(self) -> bool:
+        return "kpt_shape" in self.fields
+
+    def entries(self) -> list[tuple[str, str]]:
+        """Each split, with a folder of images or a list of them, as written."""
+        return [
+            (_SPLIT_KEYS[key.lower()], entry)
+            for key, value in self.fields.items()
+            if key.lower() in _SPLIT_KEYS
+            for entry in (value if isinstance(value, list) else [value])
+            if isinstance(entry, str) and entry not in ("", "~", "null", "Null", "None")
+        ]
+
+    def locate(self, entry: str) -> Path | None:
+        """`path` and the entries were often written for another machine. Roboflow's start with a
+        `../` too many. So their ends are looked for beside this file too."""
+        here, written = self.path.absolute().parent, entry.replace("\\", "/")
+        root = here / str(self.fields.get("path") or "").replace("\\", "/")
+        parts = PurePosixPath(written).parts
+        ends = [here.joinpath(*parts[n:]) for n in range(1, len(parts)) if parts[n:] != ("images",)]
+        inside = [here / written.removeprefix("../")] if written.startswith("../") else []
+        first = [] if self.fields.get("path") else inside
+        beside_parent = here.parent / root.name / written
+        places = [*first, root / written, here / written, *inside, beside_parent, *ends]
+        return next((place for place in places if place.exists()), None)
+
+    def is_about_others(self, labels: Path) -> bool:
+        """Whether its folders exist, and none of them goes with these labels."""
+        places = [self.locate(entry) for _, entry in self.entries()]
+        folders = [place.resolve() for place in places if place and place.is_dir()]
+        labels = labels.resolve()
+        return bool(folders) and not any(
+            labels.is_relative_to(each) or each.is_relative_to(labels)
+            for folder in folders
+            for each in (folder, labels_folder(folder))
+        )
+
+
+def _names(fields: dict, path: Path) -> dict[int, str]:
+    names = fields.get("names") or {}
+    pairs = list(names.items() if isinstance(names, dict) else enumerate(names))
+    if isinstance(names, str) or not all(
+        str(number).isdecimal() and isinstance(name, str) for number, name in pairs
+    ):
+        raise InputError(f"{path}: `names` must list the classes or number them, got {names!r:.80}")
+    if pairs and fields.get("nc", str(len(pairs))) != str(len(pairs)):
+        raise InputError(f"{path}: `nc` is {fields['nc']}, but `names` has {len(pairs)}")
+    return dict(sorted((int(number), name.strip()) for number, name in pairs))
+
+
+def labels_folder(images: Path) -> Path:
+    """YOLO's rule: the last `images` in the path becomes `labels`."""
+    parts = list(images.parts)
+    if "images" in parts:
+        parts[len(parts) - 1 - parts[::-1].index("images")] = "labels"
+    return Path(*parts)
+
+
+def name_files_near(labels: Path) -> list[Path]:
+    """In the labels' folder and the two above it, the nearest first."""
+    folders = [labels.absolute(), *labels.absolute().parents[:2]]
+    found = (path for each in folders for name in _NAME_FILES for path in sorted(each.glob(name)))
+    return [path for path in found if path.is_file() and not path.name.startswith(".")]
+
+
+def description_near(labels: Path) -> YoloDescription | None:
+    """The nearest file that names these labels' classes."""
+    found: list[YoloDescription] = []
+    for path in name_files_near(labels):
+        if path.suffix not in YAML_SUFFIXES or path.stem in _USUAL_YAML_STEMS:
+            found.append(YoloDescription.read(path))
+        else:
+            with suppress(InputError):  # any program's settings may lie here
+                found.append(YoloDescription.read(path))
+    found = [each for each in found if each.names and not each.is_about_others(labels)]
+    for other in found[1:]:
+        if _renumbers(other.names, found[0].names):
+            raise InputError(
+                f"{found[0].path} lists {list(found[0].names.values())}, but {other.path} lists "
+                f"{list(other.names.values())}. Remove the one that is not for {labels}."
+            )
+    return next((each for each in found if each.has_keypoints), found[0] if found else None)
+
+
+def _renumbers(names: dict[int, str], others: dict[int, str]) -> bool:
+    listed = set(others.values())
+    return any(name in listed and others.get(number) != name for number, name in names.items())
+
+
+def numbered_names(
+    stated: dict[int, str], given: Sequence[str], also_known: Collection[str]
+) -> dict[int, str]:
+    """A label holds only a number. It means the name in the file, unless the config's list
+    `given` just calls the same classes by other names."""
+    by_position = dict(enumerate(given))
+    knows_all = bool(stated) and set(stated.values()) <= {*given, *also_known}
+    if _renumbers(by_position, stated) or (knows_all and len(given) <= len(stated)):
+        return stated
+    return {**stated, **by_position}

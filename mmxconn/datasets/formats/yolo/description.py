@@ -14,7 +14,7 @@ YAML_SUFFIXES = (".yaml", ".yml")
 # From labelImg and Label Studio; CVAT and Darknet; Roboflow; Ultralytics
 _NAME_FILES = ("classes.txt", "*.names", "_darknet.labels", "*.yaml", "*.yml")
 _USUAL_YAML_STEMS = ("data", "dataset")
-_SPLIT_KEYS = dict(train="train", val="val", valid="val", validation="val", test="test")
+SPLIT_KEYS = dict(train="train", val="val", valid="val", validation="val", test="test")
 
 
 @dataclass(frozen=True)
@@ -43,9 +43,9 @@ class YoloDescription:
     def entries(self) -> list[tuple[str, str]]:
         """Each split, with a folder of images or a list of them, as written."""
         return [
-            (_SPLIT_KEYS[key.lower()], entry)
+            (SPLIT_KEYS[key.lower()], entry)
             for key, value in self.fields.items()
-            if key.lower() in _SPLIT_KEYS
+            if key.lower() in SPLIT_KEYS
             for entry in (value if isinstance(value, list) else [value])
             if isinstance(entry, str) and entry not in ("", "~", "null", "Null", "None")
         ]

@@ -1,0 +1,149 @@
+"""A whole dataset as a tool exports it: where its images and labels lie, for each split."""
+
+import csv
+import os
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+from mmxconn.datasets.formats.input_files import InputFile
+from mmxconn.datasets.formats.yolo.description import (
+    SPLIT_KEYS,
+    YAML_SUFFIXES,
+    YoloDescription,
+    labels_folder,
+)
+from mmxconn.errors import InputError
+
+_MASK_CLASSES = "_classes.csv"  # Roboflow's, beside NAME.jpg and NAME_mask.png
+# The images and the labels in a split's folder
+_LAYOUTS = (
+    (".", "_annotations.coco.json"),  # Roboflow
+    ("images", "labels"),  # YOLO
+    ("images", "annotations.xml"),  # CVAT
+    ("images", "annotations"),
+    ("image_2", "label_2"),  # KITTI
+    ("JPEGImages", "Annotations"),  # Pascal VOC
+)
+_LABEL_SUFFIXES = (".xml", ".json", ".txt")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Part:
+    split: str | None
+    images: Path
+    labels: Path
+    only: Path | None = None  # a list of image names
+
+
+@dataclass(frozen=True, kw_only=True)
+class Export:
+    parts: list[Part]
+    description: YoloDescription | None = None
+    mask_classes: dict[str, int] = field(default_factory=dict)  # where the labels are mask files
+    skipped: list[str] = field(default_factory=list)
+
+
+def find_export(path: Path) -> Export:
+    """`path` is a YOLO dataset's YAML file, or an export's folder."""
+    if not path.exists():
+        raise InputError(f"{path}: no such file or folder")
+    if path.is_file() and path.suffix.lower() in YAML_SUFFIXES:
+        return _from_yaml(YoloDescription.read(path))
+    if not path.is_dir():
+        raise InputError(
+            f"{path}: expected a YOLO dataset's YAML file, or the folder of an export (unzip it "
+            "first). A file of labels goes into `boxes`, beside `images`."
+        )
+    usual = [each for each in (path / "data.yaml", path / "dataset.yaml") if each.is_file()]
+    files = usual[:1] or sorted(each for end in YAML_SUFFIXES for each in path.glob(f"[!.]*{end}"))
+    described = [each for each in map(YoloDescription.read, files) if each.entries()]
+    if len(described) > 1:
+        raise InputError(f"{path}: give one of {[each.path.name for each in described]} as `data`")
+    return _from_yaml(described[0]) if described else _from_folders(path)
+
+
+def _from_yaml(description: YoloDescription) -> Export:
+    parts: list[Part] = []
+    skipped = []
+    for split, entry in sorted(description.entries(), key=lambda pair: pair[0] != "train"):
+        place = description.locate(entry)
+        part = _yolo_part(split, place, description) if place else None
+        if part is None or not _holds_labels(part.labels):
+            cause = f"has no labels in {part.labels}" if part else "was not found"
+            fault = f"{description.path}: {split}: {entry} {cause}"
+            # Roboflow lists splits that are empty, and benchmarks keep their test labels.
+            if split == "train":
+                raise InputError(fault)
+            skipped.append(fault)
+        # YOLO requires `val`, so people who have none repeat `train` there.
+        elif all((each.images, each.only) != (part.images, part.only) for each in parts):
+            parts.append(part)
+    if not parts:
+        raise InputError(f"{description.path}: expected `train`, with the images' folder or list")
+    return Export(parts=parts, description=description, skipped=skipped)
+
+
+def _yolo_part(split: str, place: Path, description: YoloDescription) -> Part:
+    if place.is_dir():
+        images, only = place / "images" if (place / "images").is_dir() else place, None
+    else:
+        images, only = _folder_of_list(place, description), place
+    images = Path(os.path.normpath(images))
+    labels = labels_folder(images)
+    return Part(split=split, images=images, labels=labels if labels.is_dir() else images, only=only)
+
+
+def _folder_of_list(path: Path, description: YoloDescription) -> Path:
+    """The folder that holds all of the listed images."""
+    lines = filter(None, map(str.strip, InputFile.on_disk(path).read_text().splitlines()))
+    examples = {PurePosixPath(line.replace("\\", "/")).parent: line for line in lines}
+    folders = []
+    for line in examples.values():
+        image = path.parent / line if (path.parent / line).exists() else description.locate(line)
+        if image is None:
+            raise InputError(f"{path}: its image {line!r} was not found")
+        folders.append(os.path.normpath(image.parent))
+    return Path(os.path.commonpath(folders or [path.parent]))
+
+
+def _holds_labels(path: Path) -> bool:
+    files = [path] if path.is_file() else path.rglob("[!.]*")
+    return any(each.suffix.lower() in _LABEL_SUFFIXES for each in files)
+
+
+def _from_folders(root: Path) -> Export:
+    folders = [
+        (SPLIT_KEYS[each.name.lower()], each)
+        for each in sorted(root.iterdir())
+        if each.name.lower() in SPLIT_KEYS and each.is_dir()
+    ]
+    parts, skipped = [], []
+    mask_classes: dict[str, int] = {}
+    for split, folder in folders or [(None, root)]:
+        layouts = ((folder / images, folder / labels) for images, labels in _LAYOUTS)
+        images, labels = next(
+            (pair for pair in layouts if all(map(Path.exists, pair))), (folder, folder)
+        )
+        if (folder / _MASK_CLASSES).is_file():
+            stated = _read_mask_classes(folder / _MASK_CLASSES)
+            if mask_classes and stated != mask_classes:
+                raise InputError(f"{folder / _MASK_CLASSES}: differs from the other splits' list")
+            mask_classes = stated
+        elif not _holds_labels(labels):
+            skipped.append(f"{folder}: has no labels")
+            continue
+        parts.append(Part(split=split, images=images, labels=labels))
+    if not any(part.split in (None, "train") for part in parts):
+        raise InputError(
+            f"{root}: expected a data.yaml, or labelled images in a folder such as train/. For "
+            "another layout, give `images` with `boxes` or `masks`."
+        )
+    return Export(parts=parts, mask_classes=mask_classes, skipped=skipped)
+
+
+def _read_mask_classes(path: Path) -> dict[str, int]:
+    lines = InputFile.on_disk(path).read_text().splitlines()
+    rows = [row for row in csv.reader(lines, skipinitialspace=True) if any(row)][1:]
+    if not rows or not all(len(row) == 2 and row[0].strip().isdecimal() for row in rows):
+        raise InputError(f"{path}: expected 'Pixel Value, Class', then a row for each class")
+    return {name.strip(): int(value) for value, name in rows}

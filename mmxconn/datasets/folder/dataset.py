@@ -10,9 +10,9 @@ import numpy as np
 from mmxconn.datasets.base import FrameDataset
 from mmxconn.datasets.folder.class_names import ClassNames, MaskClasses, make_palette
 from mmxconn.datasets.folder.pairing import Locations, Pairing
-from mmxconn.datasets.formats.boxes.yolo_names import NAME_FILES
 from mmxconn.datasets.formats.file_names import files_in
 from mmxconn.datasets.formats.masks import IGNORED, read_mask_values
+from mmxconn.datasets.formats.yolo.description import name_files_near
 from mmxconn.datasets.listing import Findings
 from mmxconn.datasets.splits.splitting import Splitting
 from mmxconn.datasets.subsample import evenly_spaced
@@ -96,8 +96,7 @@ class FolderDataset(FrameDataset):
         where = self._locations(test_set)
         paths = [where.images, where.boxes, where.masks, where.only]
         if where.boxes:
-            folders = [where.boxes, *where.boxes.absolute().parents[:2]]
-            paths += [folder / name for folder in folders for name in NAME_FILES]
+            paths += name_files_near(where.boxes)
         return [path for path in (*paths, self._locations(not test_set).masks) if path]
 
     def list_frames(self, test_set: bool, findings: Findings) -> Iterator[dict]:

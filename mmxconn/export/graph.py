@@ -10,8 +10,9 @@ from torch import Tensor, nn
 from mmxconn.errors import InputError
 from mmxconn.export.boxes import classify, propose
 from mmxconn.export.resampling import CeilPool, MatrixAdaptivePool, rescale
-from mmxconn.models.detectors.label_map import class_logits
-from mmxconn.models.detectors.multi_task import Maps, MultiTaskDetector
+from mmxconn.models.backbones.protocol import Maps
+from mmxconn.models.branches.label_map import class_logits
+from mmxconn.models.detectors.multi_task import MultiTaskDetector
 from mmxconn.models.roi_heads.chained_cascade import ChainedCascadeRoIHead
 
 

@@ -17,7 +17,8 @@ from mmxconn.registry import MODELS
 _UPSTREAM_TYPES = {
     *("RPNHead", "AnchorGenerator", "DeltaXYWHBBoxCoder", "FPN", "PSPHead", "FCNHead", "ASPPHead"),
     *("ResNet", "ResNetV1c", "ResNetV1d", "ResNeXt", "UPerHead", "DepthwiseSeparableASPPHead"),
-    *("RetinaHead", "FCOSHead", "ATSSHead", "DistancePointBBoxCoder"),
+    *("DAHead", "EncHead", "RetinaHead", "FCOSHead", "ATSSHead", "GFLHead", "CascadeRoIHead"),
+    *("DistancePointBBoxCoder", "QualityFocalLoss", "DistributionFocalLoss"),
     *("StandardRoIHead", "SingleRoIExtractor", "RoIAlign", "BBoxHead", "Shared2FCBBoxHead"),
     *("CrossEntropyLoss", "FocalLoss", "L1Loss", "SmoothL1Loss", "IoULoss", "GIoULoss"),
     *("GN", "BN", "SyncBN", "ReLU", "nms", "soft_nms"),
@@ -26,6 +27,7 @@ _FOR_TRAINING_ONLY = (
     "train_cfg",
     "init_cfg",
     "loss_decode",
+    "class_weight",  # mmseg's losses take a file's name here, and would unpickle the file
     "sampler",
     "batch_augments",
     "_scope_",
@@ -53,7 +55,7 @@ def load_model(path: Path, *, precision: str, trust: bool) -> tuple[MultiTaskDet
     """The model is on the CPU, in eval mode."""
     checkpoint = open_checkpoint(path)
     meta = checkpoint["meta"]
-    if not str(meta.get("model", {}).get("type")).endswith("MultiTaskDetector"):
+    if meta.get("model", {}).get("type") not in ("MultiTaskDetector", "mmxconn.MultiTaskDetector"):
         raise InputError(f"{path}: not a checkpoint of a MultiTaskDetector that mmxconn trained")
     settings = _vetted(meta["model"], path, trust)
     del settings["type"]

@@ -3,6 +3,7 @@
 from mmxconn.models.backbones.adopted import AdoptedStream
 from mmxconn.models.backbones.bninception import BNInception
 from mmxconn.models.backbones.pretrained_resnet import PretrainedResNet
+from mmxconn.models.backbones.protocol import Backbone, MapShape
 from mmxconn.models.backbones.resnet import CrossConnectedResNet, ResNetStream
 from mmxconn.models.backbones.two_streams import TwoStreams
 from mmxconn.models.backbones.vgg import CrossConnectedVGG, VGGStream
@@ -17,12 +18,14 @@ __all__ = [
     "AdoptedStream",
     "BNInception",
     "BNInceptionTower",
+    "Backbone",
     "ChainedCascadeRoIHead",
     "CrossConnectedResNet",
     "CrossConnectedVGG",
     "CrossConnection",
     "CrossStitch",
     "LightTower",
+    "MapShape",
     "MultiTaskDataPreprocessor",
     "MultiTaskDetector",
     "PixelCrossEntropyLoss",

@@ -111,7 +111,7 @@ def test_faster_rcnn_and_pspnet_keep_their_outputs(tmp_path):
     assert {key.partition("_")[0] for key in connected.backbone.connections} == {
         *("stem", "layer1", "layer2")
     }
-    assert 0 < error < 0.05
+    assert 0.005 < error < 0.015  # "about 1%" in docs/backbones.md
     assert joined(connection=dict(init_std=0.1))[1] > 0.5  # the paper's start keeps nothing
 
 
@@ -205,7 +205,7 @@ def test_a_decode_head_with_several_outputs_trains_and_predicts(head, tiny_confi
     if head == "EncHead":
         own = dict(in_channels=[width], in_index=[0], num_codes=2, norm_cfg=dict(type="BN"))
     cfg.model.decode_head = dict(type=f"mmseg.{head}", channels=8, **own)
-    inferencer = MultiTaskInferencer(train(cfg) / "final.pth", trust=True)
+    inferencer = MultiTaskInferencer(train(cfg) / "final.pth")
     assert inferencer.predict(np.zeros((90, 70, 3), np.uint8)).label_map.shape == (90, 70)
 
 
@@ -250,9 +250,8 @@ def test_a_resnet_with_one_map_trains_from_a_config(head, tiny_config, tmp_path)
         pytest.importorskip("onnx")
         assert "fp32 against PyTorch" in export(checkpoint, tmp_path / "model.onnx")
         cfg.model.backbone.det.out_blocks = ["layer2"]
-        with pytest.raises(
-            InputError, match=r"strides \[16\], but the det stream's maps have \[8\]"
-        ):
+        del cfg.model.rpn_head["in_channels"]
+        with pytest.raises(InputError, match=r"strides is \[16\], but .* make it \[8\]"):
             train(cfg)
 
 

@@ -3,7 +3,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from mmxconn.models.detectors.label_map import label_map
+from mmxconn.models.branches.label_map import label_map
 from mmxconn.models.detectors.tiling import BLENDED, Tiling
 from tests.tiny_model import batch, build_model, sample
 
@@ -63,7 +63,7 @@ def test_tiled_boxes_equal_whole_image_boxes_and_take_one_pass():
 
 
 def test_label_map_in_chunks_equals_a_plain_argmax(monkeypatch):
-    monkeypatch.setattr("mmxconn.models.detectors.label_map._VALUES_AT_ONCE", 9000)
+    monkeypatch.setattr("mmxconn.models.branches.label_map._VALUES_AT_ONCE", 9000)
     logits = torch.randn(7, 6, 5)
     resized = logits[None]
     for size in (sizes := [(45, 38), (60, 70)]):

@@ -7,6 +7,7 @@ from mmengine.model import BaseModule
 from torch import Tensor, nn
 
 from mmxconn.errors import InputError
+from mmxconn.models.backbones.protocol import MapShape
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,10 @@ class Stream(BaseModule):
         if name not in names:
             raise InputError(f"{type(self).__name__} has no block {name!r}; it has {names}")
         return names.index(name)
+
+    def out_shapes(self) -> list[MapShape]:
+        blocks = [self.blocks[index] for index in self.out_indices]
+        return [MapShape(block.channels, block.stride) for block in blocks]
 
     def blocks_in_stages(self, count: int) -> int:
         """How many blocks the first `count` stages have."""

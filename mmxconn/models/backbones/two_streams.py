@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from mmxconn.errors import InputError
 from mmxconn.models.backbones.bands import needs_bands, run_in_bands
+from mmxconn.models.backbones.protocol import MapShape
 from mmxconn.models.backbones.stream import Block, Stream
 from mmxconn.registry import MODELS, build_in_own_scope
 
@@ -73,6 +74,10 @@ class TwoStreams(BaseModule):
         for name in self._blocks_to_connect(connect, connected_stages):
             for task in connect_into:
                 self._connect(task, name, {"type": "CrossConnection", **(connection or {})})
+
+    @property
+    def map_shapes(self) -> dict[str, list[MapShape]]:
+        return {task: stream.out_shapes() for task, stream in self._streams.items()}
 
     def _share(self, count: int) -> None:
         owner, borrower = self._streams[self.shared_from], self._streams[_OTHER[self.shared_from]]

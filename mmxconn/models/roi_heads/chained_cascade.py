@@ -18,6 +18,7 @@ from mmengine.model import ModuleList
 from mmengine.structures import InstanceData
 from torch import Tensor
 
+from mmxconn.compat.assigner import with_repaired_assigners
 from mmxconn.errors import InputError
 from mmxconn.models.precision import compute_dtype
 from mmxconn.models.roi_heads.pooling import RoIPooler
@@ -152,12 +153,7 @@ class ChainedCascadeRoIHead(BaseRoIHead):
     def init_assigner_sampler(self) -> None:
         if self.train_cfg is None:  # the base class's constructor calls this too early
             return
-        assigner = dict(self.train_cfg.assigner)
-        # A stock config's assigner would train every stage on ignore regions as background.
-        if assigner["type"] in ("MaxIoUAssigner", "mmdet.MaxIoUAssigner"):
-            assigner["type"] = "mmxconn.IgnoreAwareAssigner"
-            if assigner.get("ignore_iof_thr", -1) <= 0:
-                assigner.pop("ignore_iof_thr", None)
+        assigner = with_repaired_assigners(self.train_cfg.assigner)  # a stock config has mmdet's
         self.bbox_assigner = build_in_own_scope(TASK_UTILS, {"_scope_": "mmdet", **assigner})
         sampler = {"_scope_": "mmdet", **self.train_cfg.sampler}
         self.bbox_sampler = build_in_own_scope(TASK_UTILS, sampler, context=self)

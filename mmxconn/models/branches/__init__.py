@@ -1,0 +1,1 @@
+"""What each task adds to the backbone: its neck, heads, loss, prediction and classes."""

@@ -76,6 +76,7 @@ setup(
         "matplotlib",
         "pillow>=10",
         "platformdirs",
+        "psutil",
         "pyyaml",
         "safetensors",
         "scipy",
@@ -83,6 +84,9 @@ setup(
         "tqdm",
         "xxhash",
     ],
-    extras_require={"export": ["onnx", "onnxruntime"]},
+    extras_require={
+        "export": ["onnx", "onnxruntime"],
+        "sam": ['transformers>=5.27,<6; python_version >= "3.11"'],
+    },
     cmdclass={"build_py": BuildWithMimFolder, "editable_wheel": EditableWithMimFolder},
 )

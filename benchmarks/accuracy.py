@@ -1,4 +1,4 @@
-"""Scores both tasks at one scale on a config's test sets: fp32, the default precision and int8."""
+"""Scores the inferencer on a config's test sets: fp32, the default precision and int8."""
 
 import argparse
 import logging
@@ -58,7 +58,7 @@ def main() -> None:
             if name == "int8":
                 print(export(args.checkpoint, path, int8_images=photos))
             inferencer = MultiTaskInferencer(path, precision="fp32" if name == "fp32" else "auto")
-            rows.append({f"At scale {inferencer.info.scale}": name})
+            rows.append({"Run as": name})
             for source in used_sources(cfg, "test"):
                 rows[-1] |= score(inferencer, source)
     print(tabulate(rows, "keys", "github", ".2f"))

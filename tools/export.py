@@ -18,7 +18,7 @@ def main() -> None:
         metavar="IMAGES",
         help="quantise, calibrating on these images or folders of them",
     )
-    parser.add_argument("--scale", type=float, help="in place of the checkpoint's")
+    parser.add_argument("--scale", type=float, help="for all tasks, in place of each one's own")
     parser.add_argument("--trust", action="store_true", help="build any type that the file names")
     args = parser.parse_args()
 

@@ -5,31 +5,32 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 
+from mmxconn.datasets.formats.images import to_8_bits
 from mmxconn.datasets.formats.media import find_media, open_media
 from mmxconn.errors import InputError
+from mmxconn.inference.model_info import ModelInfo
 from mmxconn.inference.onnx_runtime import OnnxRuntime
-from mmxconn.inference.prediction import ModelInfo, Prediction
+from mmxconn.inference.out_dir import file_version
+from mmxconn.inference.prediction import Prediction
 
 Input = np.ndarray | str | Path
-_MAX_SCALE = 8
-_TO_BGR = {1: cv2.COLOR_GRAY2BGR, 4: cv2.COLOR_BGRA2BGR}
 
 
 class MultiTaskInferencer:
-    """Boxes and a label map from one pass.
+    """Boxes and a label map, as a test of the model would score them.
 
     Args:
         checkpoint: A `.pth` that training wrote, or an exported `.onnx`.
-        scale: Network pixels for each image pixel, in place of the stored one.
+        scale: Network pixels for each image pixel, in place of each task's own.
         device: By default a GPU if there is one; the CPU for an exported file.
         precision: As in `MultiTaskDetector`. An exported file has its own.
         trust: Build whatever types the checkpoint names, which may run code.
 
     Attributes:
-        info: Class names, colours and the scale.
+        info: Class names, colours and scales.
+        identity: Differs between two inferencers that may predict differently.
     """
 
     def __init__(
@@ -41,8 +42,6 @@ class MultiTaskInferencer:
         precision: str = "auto",
         trust: bool = False,
     ) -> None:
-        if scale is not None and not 0 < scale <= _MAX_SCALE:
-            raise InputError(f"scale is {scale}; expected more than 0 and at most {_MAX_SCALE}")
         path = Path(checkpoint)
         if path.suffix.lower() == ".onnx":
             self._run: Any = OnnxRuntime(path, scale=scale, device=device)
@@ -53,11 +52,12 @@ class MultiTaskInferencer:
                 path, scale=scale, device=device, precision=precision, trust=trust
             )
         self.info: ModelInfo = self._run.info
+        self.identity = f"{file_version(path)}, scale {self.info.scale}, {precision}"
 
     def __call__(
         self, inputs: Input | Iterable[Input], tasks: str | Sequence[str] | None = None
     ) -> list[Prediction]:
-        """A prediction for each uint8 BGR array, image, video frame, and file in a folder."""
+        """A prediction for each BGR array, image, video frame, and file in a folder."""
         return list(self.stream(inputs, tasks))
 
     def stream(
@@ -69,24 +69,20 @@ class MultiTaskInferencer:
                 yield self.predict(each, tasks)
                 continue
             for path in find_media(Path(each)):
-                for frame in open_media(path).frames:
+                for frame in open_media(path, self.info.pixel_range).frames:
                     yield replace(self.predict(frame.image, tasks), path=path, frame=frame.number)
 
     def predict(self, image: np.ndarray, tasks: str | Sequence[str] | None = None) -> Prediction:
         """`tasks` is `det`, `seg` or both. One alone skips the layers that it doesn't need."""
-        channels = image.shape[2] if image.ndim == 3 else 1
-        if (
-            image.dtype != np.uint8
-            or image.ndim not in (2, 3)
-            or channels not in (1, 3, 4)
-            or not image.size
-        ):
+        pixels = np.atleast_3d(image)
+        is_image = image.ndim in (2, 3) and image.size and pixels.shape[2] in (1, 3, 4)
+        if not is_image or image.dtype.kind != "u" or image.itemsize > 2:
             raise InputError(
-                f"expected a uint8 (H, W, 3) BGR array, got {image.dtype} {image.shape}"
+                f"expected a uint8 or uint16 (H, W, 3) BGR array, got {image.dtype} {image.shape}"
             )
-        if channels in _TO_BGR:
-            image = cv2.cvtColor(image, _TO_BGR[channels])
-        return self._run(image, self.check_tasks(tasks))
+        pixels = to_8_bits(pixels[..., :3], self.info.pixel_range)
+        bgr = pixels.repeat(3, axis=2) if pixels.shape[2] == 1 else pixels
+        return self._run(bgr, self.check_tasks(tasks))
 
     def check_tasks(self, tasks: str | Sequence[str] | None) -> list[str]:
         tasks = [tasks] if isinstance(tasks, str) else tasks or list(self.info.classes)

@@ -1,7 +1,9 @@
 """The whole path from an image's pixels to its boxes and label map."""
 
 import copy
+from collections.abc import Sequence
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from mmdet.models import FPN, RPNHead
@@ -9,7 +11,8 @@ from torch import Tensor, nn
 
 from mmxconn.errors import InputError
 from mmxconn.export.boxes import classify, propose
-from mmxconn.export.resampling import CeilPool, MatrixAdaptivePool, rescale
+from mmxconn.export.resampling import CeilPool, MatrixAdaptivePool, closest_source, rescale
+from mmxconn.inference.model_info import ModelInfo
 from mmxconn.models.backbones.protocol import Maps
 from mmxconn.models.branches.label_map import class_logits
 from mmxconn.models.detectors.multi_task import MultiTaskDetector
@@ -17,13 +20,20 @@ from mmxconn.models.roi_heads.chained_cascade import ChainedCascadeRoIHead
 
 
 class ExportGraph(nn.Module):
-    """Takes an (H, W, 3) uint8 RGB image, and returns boxes, scores, labels and a label map."""
+    """Takes an (H, W, 3) uint8 RGB image, and returns boxes, scores, labels and a label map.
 
-    def __init__(self, model: MultiTaskDetector, *, scale: float) -> None:
+    Tasks that always have the same scale share a pass. Each pass has an image input of its own,
+    and the last input is the shape that chooses the scales, so that calibration can feed crops.
+    """
+
+    def __init__(self, model: MultiTaskDetector, info: ModelInfo) -> None:
         super().__init__()
         _check_exportable(model)
         model = copy.deepcopy(model).to(memory_format=torch.contiguous_format)
-        self.scale, self.tasks = scale, model.tasks
+        self.info, self.tasks = info, list(info.classes)
+        first, *_ = choices = list(info.image_scales.values())
+        is_shared = len(info.scales(self.tasks)) == 1 or all(each == first for each in choices)
+        self.passes = [self.tasks] if is_shared else [[task] for task in self.tasks]
         self.normalisation = model.data_preprocessor
         self.backbone, self.decode_head = model.backbone, model.decode_head
         self.neck, self.rpn_head, self.roi_head = model.neck, model.rpn_head, model.roi_head
@@ -35,29 +45,39 @@ class ExportGraph(nn.Module):
                     setattr(parent, name, CeilPool())
         self.eval()
 
-    def rescaled(self, image: Tensor) -> Tensor:
-        return rescale(image.permute(2, 0, 1)[None].float(), self.scale)
+    def named_inputs(self, images: Sequence[np.ndarray], shape: tuple) -> dict[str, np.ndarray]:
+        """`images` are BGR, one for each pass."""
+        inputs = {f"image_{n}": image[..., ::-1].copy() for n, image in enumerate(images)}
+        has_choice = any(len(self.info.scales(tasks)) > 1 for tasks in self.passes)
+        return {**inputs, "shape": np.array(shape, np.int64)} if has_choice else inputs
 
-    def forward(self, image: Tensor) -> tuple[Tensor, ...]:
-        inputs = self.rescaled(image)
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        outputs: list[Tensor] = []
+        for tasks, image in zip(self.passes, inputs, strict=False):
+            choices = self.info.image_scales[tasks[0]]
+            choice = closest_source(choices, inputs[-1]) if self.info.scales(tasks)[1:] else 0
+            scales = [each["scale"] for each in choices]
+            scaled = rescale(image.permute(2, 0, 1)[None].float(), scales, choice)
+            outputs += self._pass(scaled, image.shape[:2], tasks)
+        return tuple(outputs)
+
+    def _pass(self, inputs: Tensor, original: torch.Size, tasks: list[str]) -> list[Tensor]:
         if not self.normalisation._channel_conversion:  # the model was trained on BGR
             inputs = inputs[:, [2, 1, 0]]
-        maps = self.backbone(
-            (inputs - self.normalisation.mean) / self.normalisation.std, self.tasks
-        )
-        size, original = inputs.shape[2:], image.shape[:2]
+        maps = self.backbone((inputs - self.normalisation.mean) / self.normalisation.std, tasks)
+        size = inputs.shape[2:]
         outputs: list[Tensor] = []
-        if "det" in self.tasks:
+        if "det" in tasks:
             limits = _corner(size)
             outputs += self._detect(maps["det"], limits, _corner(original) / limits)
-        if "seg" in self.tasks:
+        if "seg" in tasks:
             logits = class_logits(self.decode_head(maps["seg"]))
-            for each in [size] if self.scale == 1 else [size, original]:
+            for each in [size] if self.info.scales(tasks) == [1] else [size, original]:
                 logits = F.interpolate(
                     logits, each, mode="bilinear", align_corners=self.decode_head.align_corners
                 )
             outputs.append(logits.argmax(dim=1)[0].to(torch.uint8))
-        return tuple(outputs)
+        return outputs
 
     def _detect(self, maps: Maps, limits: Tensor, to_original: Tensor) -> tuple[Tensor, ...]:
         if self.neck is not None:

@@ -1,28 +1,58 @@
 """Static int8 quantisation of an exported file, with ONNX Runtime's own tools."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from mmxconn.datasets.formats.images import read_image
+from mmxconn.datasets.formats.media import VIDEO_SUFFIXES, find_media
+from mmxconn.datasets.subsample import evenly_spaced
+from mmxconn.errors import InputError
+from mmxconn.export.graph import ExportGraph
 from mmxconn.inference.onnx_runtime import import_extra
 from mmxconn.quiet import only_errors_logged
 
+_CALIBRATION_IMAGES, _CALIBRATION_SIDE = 32, 768
 # The bulk of the work. Decoding, normalisation layers and the heads' last layers stay fp32.
-_QUANTISED = ("/backbone/", "/neck/", "/rpn_head/rpn_conv", "/bottleneck/conv")
+# The exporter numbers a module's second call.
+_QUANTISED = re.compile(r"/(backbone(_\d+)?/|neck/|rpn_head/rpn_conv|bottleneck/conv)")
 
 
-def quantise(source: Path, target: Path, images: Iterable[np.ndarray]) -> None:
-    """`images` are RGB, and set the range of each layer's values."""
+def calibration_files(inputs: Sequence[Path]) -> list[Path]:
+    found = [path for each in inputs for path in find_media(each)]
+    images = [path for path in found if path.suffix.lower() not in VIDEO_SUFFIXES]
+    if inputs and not images:
+        raise InputError(f"{', '.join(map(str, inputs))}: no images to calibrate on")
+    return evenly_spaced(images, _CALIBRATION_IMAGES)
+
+
+def middle(image: np.ndarray, scale: float) -> np.ndarray:
+    """As much of the image as calibration has the memory for, at that scale."""
+    side = round(_CALIBRATION_SIDE / scale)
+    top, left = (max(0, (length - side) // 2) for length in image.shape[:2])
+    return image[top : top + side, left : left + side].copy()
+
+
+def _feed(graph: ExportGraph, path: Path) -> dict[str, np.ndarray]:
+    """Each pass sees the image at the scale that the whole of it would get."""
+    image = read_image(path, pixel_range=graph.info.pixel_range)
+    crops = [middle(image, *graph.info.passes(tasks, image.shape)) for tasks in graph.passes]
+    return graph.named_inputs(crops, image.shape)
+
+
+def quantise(traced: Path, target: Path, graph: ExportGraph, images: Sequence[Path]) -> None:
+    """The images set the range of each layer's values."""
     onnx, quantization = import_extra("onnx"), import_extra("onnxruntime.quantization")
-    feeds = ({"image": image} for image in images)
+    feeds = (_feed(graph, path) for path in images)
 
     class Reader(quantization.CalibrationDataReader):  # type: ignore[name-defined]
         def get_next(self) -> dict | None:
             return next(feeds, None)
 
-    model = onnx.load(source)
+    model = onnx.load(traced)
     _separate_twin_weights(model.graph)
     nodes = model.graph.node
     with only_errors_logged():  # it advises a pre-processing that this graph doesn't need
@@ -32,7 +62,7 @@ def quantise(source: Path, target: Path, images: Iterable[np.ndarray]) -> None:
             Reader(),
             quant_format=quantization.QuantFormat.QDQ,
             op_types_to_quantize=["Conv", "Relu", "Add", "MaxPool"],
-            nodes_to_quantize=[n.name for n in nodes if any(part in n.name for part in _QUANTISED)],
+            nodes_to_quantize=[n.name for n in nodes if _QUANTISED.search(n.name)],
             per_channel=True,
             reduce_range=True,  # full 8-bit weights overflow on x86 CPUs that lack VNNI
             activation_type=quantization.QuantType.QUInt8,

@@ -1,10 +1,13 @@
 """Pooling and resizing that export for any input size."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+
+from mmxconn.datasets.scales import SourceScale
 
 
 def _count(length: Tensor | int) -> Tensor:
@@ -58,16 +61,25 @@ def _overlaps(old: Tensor | int, new: Tensor) -> Tensor:
     return F.relu((torch.minimum(pixel + new, target + old) - torch.maximum(pixel, target)).float())
 
 
-def rescale(image: Tensor, scale: float) -> Tensor:
-    """What the `Rescale` transform does to a (1, 3, H, W) image, to within one grey level."""
-    if scale == 1:
+def rescale(image: Tensor, scales: Sequence[float], choice: Tensor | int = 0) -> Tensor:
+    """What `Rescale` does to a (1, 3, H, W) image at `scales[choice]`, to within one grey level."""
+    if set(scales) == {1}:
         return image
-    old = image.shape[2], image.shape[3]
-    factor = torch.tensor(scale, dtype=torch.double)
+    old: Any = image.shape[2], image.shape[3]
+    factor = torch.tensor(scales, dtype=torch.double)[choice]
     size: Any = [(factor * side).round().long().clamp(min=1) for side in old]
-    if scale > 1:
-        resized = F.interpolate(image, size, mode="bilinear")
-    else:
-        resized = _averaged(image, _overlaps(old[0], size[0]), _overlaps(old[1], size[1]))
+    # A graph can't branch on the choice, so it shrinks and then enlarges. One of them does nothing.
+    if min(scales) < 1:
+        smaller = [(factor.clamp(max=1) * side).round().long().clamp(min=1) for side in old]
+        image = _averaged(image, *map(_overlaps, old, smaller))
+    if max(scales) > 1:
+        image = F.interpolate(image, size, mode="bilinear")
     # Halves are common here. The nudge has every runtime round them up, as OpenCV mostly does.
-    return (resized + 0.01).round()
+    return (image + 0.01).round()
+
+
+def closest_source(choices: Sequence[SourceScale], shape: Tensor) -> Tensor:
+    """The index of the choice that `scale_for` takes for an image of this (H, W, 3) shape."""
+    sizes = torch.tensor([size[::-1] for each in choices for size in each["sizes"]]).double()
+    owners = torch.tensor([index for index, each in enumerate(choices) for _ in each["sizes"]])
+    return owners[(sizes / shape[:2].double()).log().abs().sum(dim=1).argmin()]

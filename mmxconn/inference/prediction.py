@@ -1,19 +1,10 @@
-"""What a trained model says of itself, and of an image."""
+"""What a trained model says of an image."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-
-
-@dataclass(frozen=True, kw_only=True)
-class ModelInfo:
-    """By task (`det`, `seg`): class names and RGB colours. `scale` is the one that a pass uses."""
-
-    classes: dict[str, list[str]]
-    palettes: dict[str, list[list[int]]]
-    scale: float
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,7 +7,7 @@ from mmengine.config import ConfigDict
 
 from mmxconn.engine.checkpoints import open_checkpoint
 from mmxconn.errors import InputError
-from mmxconn.inference.prediction import ModelInfo
+from mmxconn.inference.model_info import ModelInfo
 from mmxconn.models import MultiTaskDetector
 from mmxconn.models.weights import copy_weights
 from mmxconn.registry import MODELS
@@ -70,5 +70,6 @@ def load_model(path: Path, *, precision: str, trust: bool) -> tuple[MultiTaskDet
     return model.eval(), ModelInfo(
         classes={task: list(meta["classes"][task]) for task in tasks},
         palettes={task: list(map(list, meta["palettes"][task])) for task in tasks},
-        scale=float(meta["inference_scale"]),
+        image_scales={task: list(meta["image_scales"][task]) for task in tasks},
+        pixel_range=tuple(meta["pixel_range"]),
     )

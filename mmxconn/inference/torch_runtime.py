@@ -1,45 +1,52 @@
 """Runs a checkpoint."""
 
-from collections.abc import Collection
-from dataclasses import replace
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 import numpy as np
 import torch
 from mmdet.structures import DetDataSample
-from mmengine.device import get_device
 
+from mmxconn.compat.devices import choose_device
 from mmxconn.datasets.transforms.rescale import Rescale
 from mmxconn.engine.allocator import reuse_freed_memory
-from mmxconn.errors import InputError
 from mmxconn.inference.prediction import Prediction
 from mmxconn.inference.stored_model import load_model
 
 
+def _rescaled(image: np.ndarray, scale: float) -> np.ndarray:
+    return Rescale(scale=scale)(dict(img=image))["img"]
+
+
 class TorchRuntime:
+    """Each task runs at its own scale, as in a test, unless `scale` forces one."""
+
     def __init__(
         self, path: Path, *, scale: float | None, device: str | None, precision: str, trust: bool
     ) -> None:
         self.model, stored = load_model(path, precision=precision, trust=trust)
-        self.info = replace(stored, scale=scale or stored.scale)
-        try:
-            self.model.to(device or get_device())
-        except (RuntimeError, AssertionError) as error:
-            raise InputError(f"cannot use the device {device!r}: {error}") from error
+        self.info = stored.at_scale(scale)
+        self.model.to(choose_device(device))
         reuse_freed_memory()
 
-    def __call__(self, image: np.ndarray, tasks: Collection[str]) -> Prediction:
-        scaled = Rescale(scale=self.info.scale)(dict(img=image))
-        return self.run_scaled(scaled["img"], image.shape[:2], tasks)
+    def __call__(
+        self,
+        image: np.ndarray,
+        tasks: Collection[str],
+        rescale: Callable[[np.ndarray, float], np.ndarray] = _rescaled,
+    ) -> Prediction:
+        """`image` is 8-bit BGR."""
+        fields: dict = {}
+        for scale, group in self.info.passes(tasks, image.shape).items():
+            fields |= self._run(rescale(image, scale), image.shape[:2], group)
+        return Prediction(**fields)
 
     @torch.no_grad()
-    def run_scaled(
-        self, image: np.ndarray, original: tuple[int, ...], tasks: Collection[str]
-    ) -> Prediction:
-        """`image` is BGR, already resized from the `original` height and width."""
+    def _run(self, image: np.ndarray, original: tuple[int, ...], tasks: list[str]) -> dict:
         factors = (image.shape[1] / original[1], image.shape[0] / original[0])
         meta = dict(img_shape=image.shape[:2], ori_shape=original, scale_factor=factors)
-        inputs = torch.tensor(np.ascontiguousarray(image)).permute(2, 0, 1)
+        # torch warns of an array that is read-only, and a large image is too dear to copy.
+        inputs = torch.from_numpy(np.require(image, requirements="CW")).permute(2, 0, 1)
         batch = dict(inputs=[inputs], data_samples=[DetDataSample(metainfo=meta)], tasks=tasks)
         (sample,) = self.model.test_step(batch)
         fields: dict = {}
@@ -48,4 +55,4 @@ class TorchRuntime:
             fields.update(boxes=found.bboxes, scores=found.scores, labels=found.labels)
         if "seg" in tasks:
             fields.update(label_map=sample.pred_sem_seg.data[0].byte().cpu().numpy())
-        return Prediction(**fields)
+        return fields

@@ -2,19 +2,22 @@ import json
 import re
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 from PIL import Image
+from scipy.optimize import linear_sum_assignment
 
 from mmxconn.apis import MultiTaskInferencer
 from mmxconn.apis.export import export
+from mmxconn.datasets.scales import only_scale, scale_for
 from mmxconn.datasets.synthetic.streets import StreetScene
 from mmxconn.datasets.transforms import Rescale
+from mmxconn.engine.checkpoints import open_checkpoint
 from mmxconn.errors import InputError
-from mmxconn.export import parity
-from mmxconn.export.resampling import MatrixAdaptivePool, rescale
+from mmxconn.export.resampling import MatrixAdaptivePool, closest_source, rescale
 from mmxconn.inference.stored_model import load_model
 from mmxconn.registry import MODELS
 from tests.processes import Tool
@@ -27,18 +30,35 @@ def scene(width, height):
     return StreetScene(width, height, np.random.default_rng(width)).image
 
 
-def assert_agree(exported, checkpoint, sizes):
-    runs = [MultiTaskInferencer(path, scale=1, precision="fp32") for path in (exported, checkpoint)]
+def assert_same(found, expected):
+    """Every box and every pixel. Only the order of boxes is free, since scores may tie."""
+    one, other = (np.column_stack([p.boxes, p.scores, p.labels]) for p in (found, expected))
+    assert one.shape == other.shape
+    _, order = linear_sum_assignment(np.abs(one[:, None] - other).sum(axis=2))
+    np.testing.assert_allclose(one[:, :4], other[order, :4], atol=0.05, rtol=0)
+    np.testing.assert_allclose(one[:, 4:], other[order, 4:], atol=1e-4, rtol=0)
+    assert (np.diff(found.scores) <= 0).all()
+    assert found.label_map.shape == expected.label_map.shape
+    assert (found.label_map != expected.label_map).sum() <= 2  # where two logits tie
+
+
+def assert_agree(exported, checkpoint, sizes, scale=1):
+    runs = [MultiTaskInferencer(p, scale=scale, precision="fp32") for p in (exported, checkpoint)]
     pairs = [tuple(run.predict(scene(*size)) for run in runs) for size in sizes]
-    agrees, findings = parity.compare(pairs, parity.FP32)
-    assert agrees, findings
+    for pair in pairs:
+        assert_same(*pair)
     return pairs
+
+
+def metadata_of(path):
+    entries = onnx.load(path).metadata_props
+    return {each.key: json.loads(each.value) for each in entries if each.key != "mmxconn_version"}
 
 
 @pytest.fixture(scope="module")
 def exported(checkpoint, tmp_path_factory):
     out = tmp_path_factory.mktemp("exported") / "model.onnx"
-    assert "fp32 against PyTorch" in Tool("export", checkpoint, "--out", out).wait()
+    assert "fp32 against PyTorch" in Tool("export", checkpoint, "--out", out, "--scale", 1).wait()
     return out
 
 
@@ -51,17 +71,71 @@ def test_resampling_equals_torchs_pooling_and_opencvs_resizing(seed):
         torch.testing.assert_close(MatrixAdaptivePool(bins)(x), torch.nn.AdaptiveAvgPool2d(bins)(x))
     image, scale = scene(width + 30, height + 30), [0.5, 0.707, 0.23, 1.5][seed % 4]
     expected = Rescale(scale=scale)(dict(img=image))["img"]
-    resized = rescale(torch.tensor(image).permute(2, 0, 1)[None].float(), scale)[0].permute(1, 2, 0)
-    assert np.abs(resized.numpy() - expected).max() <= 1
+    pixels = torch.tensor(image).permute(2, 0, 1)[None].float()
+    for scales in ([scale], [scale, 0.3, 2]):
+        assert np.abs(rescale(pixels, scales)[0].permute(1, 2, 0).numpy() - expected).max() <= 1
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_graph_chooses_a_scale_by_the_rule_of_a_test(seed):
+    random = np.random.default_rng(seed)
+    choices = [dict(scale=n, sizes=random.integers(1, 4000, (n + 1, 2)).tolist()) for n in range(3)]
+    choices.append({**choices[1], "scale": 3})  # a tie
+    for width, height in random.integers(1, 5000, (30, 2)).tolist():
+        chosen = closest_source(choices, torch.tensor([height, width, 3]))
+        assert chosen == scale_for(choices, width, height)
 
 
 def test_one_file_gives_pytorchs_outputs_at_any_size(exported, checkpoint):
     assert [path.name for path in exported.parent.iterdir()] == ["model.onnx"]
     assert_agree(exported, checkpoint, [(97, 61), (333, 250), (40, 400), (17, 9)])
-    metadata = {entry.key: entry.value for entry in onnx.load(exported).metadata_props}
-    assert json.loads(metadata["classes"])["det"] == ["person"]
+    metadata = metadata_of(exported)
+    assert (metadata["classes"]["det"], metadata["scale"]) == (["person"], 1)
     with pytest.raises(InputError, match="export again with --scale"):
         MultiTaskInferencer(exported, scale=0.3)
+
+
+def test_a_file_of_the_first_release_still_runs(exported, checkpoint, tmp_path):
+    model = onnx.load(exported)
+    kept = ("classes", "palettes", "scale", "mmxconn_version")
+    onnx.helper.set_model_props(
+        model, {e.key: e.value for e in model.metadata_props if e.key in kept}
+    )
+    onnx.save(model, tmp_path / "old.onnx")
+    assert_agree(tmp_path / "old.onnx", checkpoint, [(97, 61)])
+
+
+@pytest.mark.parametrize("device", ["cuda:99", "mps", "gpu"])
+def test_a_device_that_the_runtime_lacks_is_an_error(exported, device):
+    with pytest.raises(InputError, match=f"device '{device}'"):
+        MultiTaskInferencer(exported, device=device)
+
+
+def test_each_task_and_image_size_has_its_own_scale(checkpoint, tmp_path):
+    content = open_checkpoint(checkpoint)
+    small, large = (
+        dict(source="", scale=scale, sizes=[size])
+        for scale, size in ((2, [60, 40]), (0.25, [640, 480]))
+    )
+    scales = dict(det=[small, large], seg=only_scale(0.5))
+    content["meta"].update(image_scales=scales, pixel_range=(100, 1123))
+    torch.save(content, path := tmp_path / "model.pth")
+    export(path, out := tmp_path / "model.onnx")
+    assert metadata_of(out)["scale"] == dict(det=[0.25, 2], seg=[0.5])
+    exported, stored = (MultiTaskInferencer(each, precision="fp32") for each in (out, path))
+    # Blocks of four pixels, and values that are multiples of 16, resize without rounding.
+    for size, scale in (((20, 15), 2), ((150, 100), 0.25)):
+        image = (scene(*size) & 0xF0).repeat(4, axis=0).repeat(4, axis=1)
+        boxes, labels = (
+            MultiTaskInferencer(path, scale=own, precision="fp32").predict(image, task)
+            for task, own in (("det", scale), ("seg", 0.5))
+        )
+        expected = replace(boxes, label_map=labels.label_map)
+        for run in (exported, stored):
+            assert_same(run.predict(image), expected)
+            assert_same(run.predict(image.astype(np.uint16) * 4 + 100), expected)
+            alone = run.predict(image, "det"), run.predict(image, "seg")
+            assert_same(replace(alone[0], label_map=alone[1].label_map), expected)
 
 
 @pytest.mark.parametrize("scale", [0.45, 1.5])
@@ -98,7 +172,7 @@ def test_the_cascade_head_exports_with_its_rejection(checkpoint, tmp_path, thres
         (result,) = model.test_step(batch((image, sample(size=(170, 260))[1])))
         thresholds[0] = result.pred_instances.stage_scores[:, 0].median().item() - 1e-4
         torch.save(content, tmp_path / "cascade.pth")
-    export(tmp_path / "cascade.pth", tmp_path / "cascade.onnx")
+    export(tmp_path / "cascade.pth", tmp_path / "cascade.onnx", scale=1)
     pairs = assert_agree(
         tmp_path / "cascade.onnx", tmp_path / "cascade.pth", [(260, 170), (90, 99)]
     )
@@ -129,7 +203,7 @@ def pyramid(checkpoint):
 
 def test_an_fpn_exports_for_any_size(pyramid, streets, tmp_path):
     torch.save(pyramid, path := tmp_path / "fpn.pth")
-    export(path, tmp_path / "fpn.onnx")
+    export(path, tmp_path / "fpn.onnx", scale=1)
     pairs = assert_agree(tmp_path / "fpn.onnx", path, [(333, 250), (129, 400), (640, 65), (17, 9)])
     assert len(pairs[0][1].boxes) == 60
     export(path, tmp_path / "int8.onnx", int8_images=[streets / "cityscapes/leftImg8bit/val"])
@@ -153,11 +227,13 @@ def test_int8_quantises_the_convolutions(checkpoint, streets, tmp_path):
     out = tmp_path / "int8.onnx"
     report = export(checkpoint, out, int8_images=[streets / "cityscapes/leftImg8bit/val"])
     assert "int8 against PyTorch" in report
-    weights = onnx.load(out).graph.initializer
-    assert (
-        sum(w.data_type == onnx.TensorProto.INT8 and len(w.dims) == 4 for w in weights)
-        == 26 + 20 + 2
-    )
+    graph = onnx.load(out).graph
+    makers = {output: node.op_type for node in graph.node for output in node.output}
+    is_int8 = [
+        makers.get(n.input[1]) == "DequantizeLinear" for n in graph.node if n.op_type == "Conv"
+    ]
+    # The tasks differ in scale, so each has a pass. Four poolings and three last layers stay fp32.
+    assert is_int8.count(False) == 4 + 3 and is_int8.count(True) > 2 * 26
     assert MultiTaskInferencer(out).predict(scene(70, 50)).label_map.shape == (50, 70)
 
 
@@ -170,7 +246,7 @@ def test_the_manuals_example_runs_without_openmmlab(exported, checkpoint):
     blocked = "import sys; sys.modules.update(torch=None, mmengine=None, mmxconn=None)"
     code = f"{blocked}\n{example}\nnp.save('labels.npy', label_map)"
     subprocess.run([sys.executable, "-c", code], cwd=exported.parent, check=True)
-    expected = MultiTaskInferencer(checkpoint, precision="fp32").predict(scene(120, 80))
+    expected = MultiTaskInferencer(checkpoint, scale=1, precision="fp32").predict(scene(120, 80))
     assert np.mean(np.load(exported.with_name("labels.npy")) == expected.label_map) > 0.999
     for name in ("street.png", "labels.npy"):
         exported.with_name(name).unlink()

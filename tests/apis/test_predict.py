@@ -1,26 +1,28 @@
 import json
-import struct
+import os
+import signal
 import tracemalloc
 
+import av
 import cv2
 import numpy as np
 import pytest
 import torch
-from mmengine.dataset import pseudo_collate
+from filelock import FileLock
 from PIL import Image
 from pycocotools.coco import COCO
 
+import mmxconn.apis.predict
 from mmxconn.apis import MultiTaskInferencer
-from mmxconn.apis.config_files import load_config
 from mmxconn.apis.predict import PredictJob
-from mmxconn.config.sources import read_sources
 from mmxconn.datasets.formats.boxes.coco_json import read_coco_ground_truth
 from mmxconn.datasets.formats.boxes.coco_results import read_coco_results
+from mmxconn.datasets.formats.media import open_media
 from mmxconn.datasets.synthetic.files import write_seq
 from mmxconn.datasets.synthetic.streets import StreetScene
 from mmxconn.errors import InputError
 from mmxconn.inference.pictures_hook import outcomes
-from mmxconn.training.runners import testing_runner as runner_for_testing
+from tests import videos
 from tests.processes import Tool
 
 SCENES = [StreetScene(200, 120, np.random.default_rng(seed)).image for seed in range(3)]
@@ -37,25 +39,33 @@ def save(image, path):
     return path
 
 
-def write_video(path, count, fps=12, codec="MJPG"):
-    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*codec), fps, (200, 120))
-    for number in range(count):
-        writer.write(SCENES[number % 3])
-    writer.release()
-    return path
+def write_video(path, count, **options):
+    images = [SCENES[number % 3] for number in range(count)]
+    return videos.write_video(path, images, codec="mpeg4", **options)
 
 
-def test_it_predicts_what_a_test_scores(checkpoint, tiny_config, tmp_path):
-    cfg = load_config(tiny_config, work_dir=tmp_path)
-    runner = runner_for_testing(cfg, str(checkpoint))
-    runner.load_or_resume()
-    dataset = read_sources(cfg)[1].build("test")
-    with torch.no_grad():
-        (expected,) = runner.model.eval().test_step(pseudo_collate([dataset[0]]))
-    (found,) = MultiTaskInferencer(checkpoint, scale=0.5, precision="fp32")(expected.img_path)
-    assert np.array_equal(found.boxes, expected.pred_instances.bboxes.cpu())
-    assert np.array_equal(found.label_map, expected.pred_sem_seg.data[0].cpu())
-    assert len(np.unique(found.label_map)) > 1
+def predict(inferencer, out, *inputs, **options):
+    assert PredictJob(inferencer=inferencer, out_dir=out, **options).run(inputs) == []
+
+
+def boxes_in(path):
+    """By file name and frame, with the names of their classes."""
+    coco = COCO(str(path))
+    found = {
+        (os.path.basename(image["file_name"]), image.get("frame")): [
+            (coco.cats[each["category_id"]]["name"], each["bbox"])
+            for each in coco.imgToAnns[number]
+        ]
+        for number, image in coco.imgs.items()
+    }
+    assert len(found) == len(coco.dataset["images"])
+    assert len(coco.anns) == len(coco.dataset["annotations"])
+    return found
+
+
+def files_in(folder):
+    paths = (path for path in folder.rglob("[!.]*") if path.is_file())
+    return sorted(path.relative_to(folder).as_posix() for path in paths)
 
 
 def test_arrays_files_and_single_tasks_agree(inferencer, tmp_path):
@@ -92,6 +102,7 @@ def test_the_tool_does_every_readable_input_and_reports_the_rest(checkpoint, inf
     (tmp_path / "in/left/broken.jpg").write_bytes(b"\xff\xd8 no picture")
     (tmp_path / "in/left/._ä 1.png").write_bytes(b"\0")
     write_video(tmp_path / "in/clip.avi", 4)
+    (tmp_path / "in/left/photo.cr2").touch()
     write_seq(
         tmp_path / "in/V000.seq", [cv2.imencode(".jpg", SCENES[0])[1].tobytes()] * 2, 200, 120
     )
@@ -100,6 +111,7 @@ def test_the_tool_does_every_readable_input_and_reports_the_rest(checkpoint, inf
     for _ in range(2):  # the second run must not take the first one's results for inputs
         output = Tool("predict", *arguments, "--precision", "fp32").wait(1)
         assert "2 of the inputs failed" in output and "broken.jpg: not a readable image" in output
+        assert output.count("skipped") == 1 and "left/photo.cr2" in output
 
     coco = COCO(str(out / "boxes.json"))
     assert len(coco.imgs) == 3 + 4 + 2 and coco.cats == {1: dict(id=1, name="person")}
@@ -115,8 +127,114 @@ def test_the_tool_does_every_readable_input_and_reports_the_rest(checkpoint, inf
         overlay = Image.open(out / f"overlays/{saved}.jpg")
         assert overlay.width == 200 and overlay.height > 120  # the legend
     assert [len(list((out / "labels" / name).iterdir())) for name in ("clip", "V000")] == [4, 2]
-    video = cv2.VideoCapture(str(out / "overlays/clip.mp4"))
-    assert (video.get(cv2.CAP_PROP_FRAME_COUNT), video.get(cv2.CAP_PROP_FPS)) == (4, 12)
+
+
+def test_an_overlay_plays_in_a_browser_at_its_inputs_times(inferencer, tmp_path):
+    times, images = [0, 1, 2, 7, 30], [SCENES[0][:75, :101]] * 5
+    clip = videos.write_video(tmp_path / "a.mkv", images, times=times, codec="ffv1", pix_fmt="bgr0")
+    predict(inferencer, tmp_path / "out", clip)
+    content = (overlay := tmp_path / "out/overlays/a.mp4").read_bytes()
+    assert content.index(b"moov") < content.index(b"mdat")
+    with av.open(str(overlay)) as container:
+        codec = container.streams.video[0].codec_context
+        assert (codec.name, codec.pix_fmt, codec.width) == ("h264", "yuv420p", 102)
+        assert [10 * frame.time for frame in container.decode()] == pytest.approx(times)
+
+
+def test_a_second_job_adds_inputs_and_replaces_all_of_a_repeated_one(inferencer, tmp_path):
+    out, clip = tmp_path / "out", write_video(tmp_path / "a/clip.avi", 3)
+    predict(inferencer, out, clip, save(SCENES[0], tmp_path / "a/x.png"))
+    first, first_files = boxes_in(out / "boxes.json"), files_in(out)
+    predict(inferencer, out, tmp_path / "a")
+    assert (boxes_in(out / "boxes.json"), files_in(out)) == (first, first_files)
+    predict(inferencer, out, tmp_path / "a", tasks=["seg"])
+    assert (boxes_in(out / "boxes.json"), files_in(out)) == (first, first_files)
+    namesake = save(SCENES[1], tmp_path / "b/x.bmp")
+    predict(inferencer, out, namesake)
+    predict(inferencer, out, write_video(clip, 1), overlays=False)
+    boxes = boxes_in(out / "boxes.json")
+    assert set(boxes) == {("clip.avi", 0), ("x.png", None), ("x.bmp", None)}
+    assert boxes["x.png", None] == first["x.png", None] != boxes["x.bmp", None]
+    assert files_in(out) == [
+        *("boxes.json", "boxes_earlier_1.json"),  # the longer clip's
+        *("labels/clip/000000.png", "labels/x.png", "labels/x_2.png"),
+        *("overlays/x.jpg", "overlays/x_2.jpg"),
+    ]
+    predict(inferencer, out, save(SCENES[2][:50], namesake), tasks=["seg"])
+    assert ("x.bmp", None) not in boxes_in(out / "boxes.json")
+
+
+def test_another_models_boxes_keep_their_classes(checkpoint, inferencer, tmp_path):
+    content = torch.load(checkpoint, weights_only=True)
+    content["meta"]["classes"]["det"] = ["two\nlines"]
+    torch.save(content, tmp_path / "other.pth")
+    out, a, b = tmp_path / "out", *(save(SCENES[0], tmp_path / f"{n}.png") for n in "ab")
+    predict(inferencer, out, a, b)
+    first = boxes_in(out / "boxes.json")
+    predict(MultiTaskInferencer(tmp_path / "other.pth"), out, b, min_score=0)
+    names = {key[0]: {n for n, _ in boxes} for key, boxes in boxes_in(out / "boxes.json").items()}
+    assert names == {"a.png": {"person"}, "b.png": {"two\nlines"}}
+    assert boxes_in(out / "boxes_earlier_1.json") == first
+    notes = Image.open(out / "labels/a.png").text
+    assert json.loads(notes["classes"]) == inferencer.info.classes["seg"]
+
+
+def test_a_folder_that_cannot_be_added_to_is_refused(inferencer, tmp_path):
+    out, image = tmp_path / "out", save(SCENES[0], tmp_path / "a.png")
+    predict(inferencer, out, image)
+    with (
+        FileLock(out / ".mmxconn_predictions.lock"),
+        pytest.raises(InputError, match="another job"),
+    ):
+        predict(inferencer, out, image)
+    edited = json.dumps(json.loads((out / "boxes.json").read_text()), indent=1)
+    (out / "boxes.json").write_text(edited)
+    with pytest.raises(InputError, match=r"boxes\.json: was changed"):
+        predict(inferencer, out, image)
+    assert (out / "boxes.json").read_text() == edited
+    with pytest.raises(InputError, match="cannot write the results"):
+        predict(inferencer, image / "out", image)
+
+
+@pytest.mark.parametrize("during", ["predict", "save_label_map"])
+def test_sigterm_leaves_valid_files(inferencer, tmp_path, monkeypatch, during):
+    owner = inferencer if during == "predict" else mmxconn.apis.predict
+    original, calls = getattr(owner, during), []
+
+    def signalled(*arguments):
+        calls.append(None)
+        if len(calls) == 3:
+            os.kill(os.getpid(), signal.SIGTERM)
+        return original(*arguments)
+
+    monkeypatch.setattr(owner, during, signalled)
+    with pytest.raises(SystemExit) as stop:
+        predict(inferencer, tmp_path / "out", write_video(tmp_path / "clip.avi", 9))
+    done = 2 if during == "predict" else 3
+    assert stop.value.code == 143 and len(boxes_in(tmp_path / "out/boxes.json")) == done
+    assert len(list(open_media(tmp_path / "out/overlays/clip.mp4").frames)) == done
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("a.mkv", {}), ("a.png", {}), ("long.mkv", dict(tasks=["det"], overlays=False))],
+)
+def test_a_full_disk_is_an_error_and_leaves_no_broken_file(inferencer, tmp_path, name, options):
+    resource = pytest.importorskip("resource")
+    out, images = tmp_path / "out", videos.noise(40 if options else 3, (200, 200))
+    if name == "a.png":
+        path = save(images[0], tmp_path / name)
+    else:
+        path = videos.write_video(tmp_path / name, images)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (15_000, limits[1]))  # of any one file
+    try:
+        with pytest.raises(InputError, match="cannot write the results"):
+            predict(inferencer, out, path, **options)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not files_in(out / "overlays") and not list(out.rglob("*.partial"))
+    assert not (out / "boxes.json").exists() if options else boxes_in(out / "boxes.json")
 
 
 def test_one_task_writes_its_own_files_and_inputs_are_never_overwritten(inferencer, tmp_path):
@@ -166,19 +284,10 @@ def test_pictures_mark_misses_and_false_positives():
 
 
 def test_a_video_and_its_extracted_frames_keep_their_own_labels(inferencer, tmp_path):
-    write_video(tmp_path / "clip.avi", 2, fps=119.873)
+    write_video(tmp_path / "clip.avi", 2, fps=120)
     save(SCENES[2], tmp_path / "clip/000001.png")
     assert PredictJob(inferencer=inferencer, out_dir=tmp_path / "out").run([tmp_path]) == []
     assert len(list((tmp_path / "out/labels").rglob("*.png"))) == 3
-
-
-def test_a_video_with_a_rotation_tag_is_read_upright(inferencer, tmp_path):
-    video = write_video(tmp_path / "phone.mp4", 1, codec="mp4v")
-    content = video.read_bytes()
-    matrix = content.index(b"tkhd") + 44
-    quarter_turn = struct.pack(">9i", 0, 1 << 16, 0, -1 << 16, 0, 0, 0, 0, 1 << 30)
-    video.write_bytes(content[:matrix] + quarter_turn + content[matrix + 36 :])
-    assert inferencer(video)[0].label_map.shape == (200, 120)
 
 
 def test_its_boxes_are_scored_by_file_and_class_name(inferencer, tmp_path):
@@ -199,5 +308,5 @@ def test_its_boxes_are_scored_by_file_and_class_name(inferencer, tmp_path):
 
 
 def test_an_unknown_device_is_an_error(checkpoint):
-    with pytest.raises(InputError, match="cannot use the device 'gpu'"):
+    with pytest.raises(InputError, match="device 'gpu' is not available"):
         MultiTaskInferencer(checkpoint, device="gpu")

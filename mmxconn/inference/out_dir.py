@@ -1,0 +1,134 @@
+"""The folder of `predict`. A job adds to what earlier ones left, and replaces an input's own."""
+
+import json
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import asdict, dataclass, replace
+from itertools import count
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from mmxconn.atomic import atomic_write
+from mmxconn.errors import InputError
+from mmxconn.inference.boxes_file import BoxesFile, read_entries
+from mmxconn.inference.output_names import output_names
+
+_OVERLAYS, _LABELS, _BOXES = "overlays", "labels", "boxes.json"
+_RECORDS = ".mmxconn_predictions"  # the first release left it empty
+
+
+@dataclass(frozen=True)
+class _Record:
+    """Of one input that has results here."""
+
+    name: str  # of its overlay and labels
+    file_name: str  # in boxes.json
+    version: str
+    boxes_by: str | None = None  # the model, if it got to the input's end
+
+
+def file_version(path: Path) -> str:
+    status = path.stat()
+    return f"{status.st_size} bytes at {status.st_mtime_ns}"
+
+
+def is_result(path: Path, folder: Path) -> bool:
+    path, folder = path.resolve(), folder.resolve()
+    if path.parent == folder and path.match("boxes*.json"):
+        return True
+    return any(path.is_relative_to((folder / name).resolve()) for name in (_OVERLAYS, _LABELS))
+
+
+@contextmanager
+def open_out_dir(folder: Path, files: Sequence[Path], box_classes: list[str]) -> Iterator["OutDir"]:
+    """However the job ends, what it has done is saved."""
+    # Earlier predictions may be replaced. A dataset's own `labels/` may not.
+    for path in (folder / name for name in (_OVERLAYS, _LABELS, _BOXES)):
+        if path.exists() and not (folder / _RECORDS).exists():
+            raise InputError(f"{path}: is not an earlier prediction; use another --out-dir")
+    folder.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        try:
+            with suppress(NotImplementedError):  # some cluster file systems have no locks
+                stack.enter_context(FileLock(folder / f"{_RECORDS}.lock", timeout=0))
+        except Timeout as error:
+            raise InputError(f"{folder}: another job is writing here; use --out-dir") from error
+        (folder / _RECORDS).touch()
+        boxes = stack.enter_context(closing(BoxesFile(folder / _BOXES, box_classes)))
+        out = OutDir(folder, files, boxes)
+        stack.callback(out.save)
+        yield out
+
+
+class OutDir:
+    def __init__(self, folder: Path, files: Sequence[Path], boxes: BoxesFile) -> None:
+        self._folder, self.boxes = folder, boxes
+        try:
+            stored = json.loads((folder / _RECORDS).read_bytes() or "{}")
+            self._earlier = {path: _Record(**each) for path, each in stored.items()}
+        except (ValueError, TypeError) as error:
+            raise InputError(f"{folder / _RECORDS}: is damaged; use another --out-dir") from error
+        self._records = dict(self._earlier)
+        self._file_names = {each.file_name for each in self._earlier.values()}
+        # Read now, so that a file that can't be added to is refused before the work.
+        entries = read_entries(folder / _BOXES)
+        self._has_boxes = {entry["file_name"] for key, entry in entries if key == "images"}
+        self._replaced: set[str] = set()  # file names in boxes.json
+        self._names = output_names(files, {key: r.name for key, r in self._earlier.items()})
+
+    def begin(self, path: Path, tasks: Sequence[str]) -> None:
+        """Remove what the input's new results make stale: all, if the file itself has changed."""
+        if (record := self._earlier.get(_key(path))) is None:
+            # From another working directory, the same spelling is another file.
+            file_name = _key(path) if str(path) in self._file_names else str(path)
+            record = _Record(self._names[path], file_name, file_version(path))
+        is_changed = record.version != file_version(path)
+        if "det" in tasks or is_changed:
+            self._replaced.add(record.file_name)
+            record = replace(record, boxes_by=None)
+        self._records[_key(path)] = replace(record, version=file_version(path))
+        stale = [self.overlay_file(path, suffix) for suffix in (".jpg", ".mp4")]
+        if "seg" in tasks or is_changed:
+            frames = (self._folder / _LABELS / record.name).glob("*.png")
+            stale += [self.label_file(path), *(each for each in frames if each.stem.isdigit())]
+        for file in stale:
+            file.unlink(missing_ok=True)
+
+    def note_all_boxes(self, path: Path, model: str) -> None:
+        self._records[_key(path)] = replace(self._records[_key(path)], boxes_by=model)
+
+    def file_name(self, path: Path) -> str:
+        return self._records[_key(path)].file_name
+
+    def overlay_file(self, path: Path, suffix: str) -> Path:
+        return self._folder / _OVERLAYS / f"{self._records[_key(path)].name}{suffix}"
+
+    def label_file(self, path: Path, frame: int | None = None) -> Path:
+        name = self._records[_key(path)].name
+        return (
+            self._folder / _LABELS / (f"{name}.png" if frame is None else f"{name}/{frame:06}.png")
+        )
+
+    def save(self) -> None:
+        if self.boxes.is_whole and (self.boxes.has_images or self._replaced & self._has_boxes):
+            copies = (self._folder / f"boxes_earlier_{number}.json" for number in count(1))
+            unused = next(path for path in copies if not path.exists())
+            self.boxes.save(self._replaced, unused if self._loses_boxes() else None)
+        with atomic_write(self._folder / _RECORDS) as file:
+            file.write(json.dumps({key: asdict(r) for key, r in self._records.items()}).encode())
+
+    def _loses_boxes(self) -> bool:
+        """Whether any that are replaced were not made again, by the same model on the same file."""
+        again = {
+            record.file_name
+            for key, record in self._records.items()
+            if record.boxes_by and (old := self._earlier.get(key))
+            if old.version == record.version and old.boxes_by in (None, record.boxes_by)
+        }
+        return bool((self._replaced & self._has_boxes) - again)
+
+
+def _key(path: Path) -> str:
+    return os.path.abspath(path)

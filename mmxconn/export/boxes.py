@@ -16,34 +16,44 @@ def _decode(coder: Any, priors: Tensor, deltas: Tensor, limits: Tensor) -> Tenso
     return torch.minimum(boxes.clamp(min=0), limits) if coder.clip_border else boxes
 
 
-def _best(scores: Tensor, count: int) -> Tensor:
-    order = scores.argsort(descending=True)
-    return order[:count] if count > 0 else order
+def _best(scores: Tensor, count: int, room: Tensor) -> Tensor:
+    return _first(scores.argsort(descending=True), count, room)
+
+
+def _first(rows: Tensor, count: int, room: Tensor) -> Tensor:
+    """A limit is for an ordinary image, and `room` is how many of those this one counts as."""
+    return rows[: count * room] if count > 0 else rows
 
 
 def propose(
-    head: Any, maps: Sequence[Tensor], limits: Tensor, to_output: Tensor
+    head: Any, maps: Sequence[Tensor], limits: Tensor, to_output: Tensor, room: Tensor
 ) -> tuple[Tensor, Tensor]:
     """`RPNHead.predict`. `limits` is the input's (w, h, w, h), and `to_output` scales boxes."""
     logits, deltas = head(maps)
     anchors = head.prior_generator.grid_priors([each.shape[2:] for each in logits], device="cpu")
     levels = [
-        _propose_on_level(head, *level, limits, to_output)
+        _propose_on_level(head, *level, limits, to_output, room)
         for level in zip(logits, deltas, anchors, strict=True)
     ]
     boxes, scores = map(torch.cat, zip(*levels, strict=True))
-    kept = _best(scores, head.test_cfg.max_per_img)
+    kept = _best(scores, head.test_cfg.max_per_img, room)
     return boxes[kept], scores[kept]
 
 
 def _propose_on_level(
-    head: Any, logits: Tensor, deltas: Tensor, anchors: Tensor, limits: Tensor, to_output: Tensor
+    head: Any,
+    logits: Tensor,
+    deltas: Tensor,
+    anchors: Tensor,
+    limits: Tensor,
+    to_output: Tensor,
+    room: Tensor,
 ) -> tuple[Tensor, Tensor]:
     """As in mmdet, boxes of different levels don't suppress each other."""
     cfg = head.test_cfg
     logits = logits.permute(0, 2, 3, 1).reshape(-1, head.cls_out_channels)
     scores = (logits.sigmoid() if head.use_sigmoid_cls else logits.softmax(dim=1))[:, 0]
-    rows = _best(scores, cfg.get("nms_pre", -1))
+    rows = _best(scores, cfg.get("nms_pre", -1), room)
     deltas = deltas.permute(0, 2, 3, 1).reshape(-1, 4)
     boxes = _decode(head.bbox_coder, anchors[rows], deltas[rows], limits) * to_output
     shorter_side = torch.minimum(boxes[:, 2] - boxes[:, 0], boxes[:, 3] - boxes[:, 1])
@@ -54,7 +64,12 @@ def _propose_on_level(
 
 
 def classify(
-    head: ChainedCascadeRoIHead, maps: Tensor, proposals: Tensor, limits: Tensor, to_output: Tensor
+    head: ChainedCascadeRoIHead,
+    maps: Tensor,
+    proposals: Tensor,
+    limits: Tensor,
+    to_output: Tensor,
+    room: Tensor,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """`ChainedCascadeRoIHead.predict`. Every stage runs on every RoI; rejection is a mask."""
     # Reshapes can't infer a side of an empty tensor, so a RoI that is never alive goes along.
@@ -84,6 +99,5 @@ def classify(
     boxes, scores, labels = boxes[rows], scores[rows], rows % classes
     # Moved apart by class, boxes of different classes can't suppress each other.
     apart = boxes + labels[:, None].float() * (limits * to_output).max() * 4
-    kept = nms(apart, scores, cfg.nms.iou_threshold)
-    kept = kept[: cfg.max_per_img] if cfg.max_per_img > 0 else kept
+    kept = _first(nms(apart, scores, cfg.nms.iou_threshold), cfg.max_per_img, room)
     return boxes[kept], scores[kept], labels[kept]

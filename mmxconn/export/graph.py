@@ -34,7 +34,7 @@ class ExportGraph(nn.Module):
         first, *_ = choices = list(info.image_scales.values())
         is_shared = len(info.scales(self.tasks)) == 1 or all(each == first for each in choices)
         self.passes = [self.tasks] if is_shared else [[task] for task in self.tasks]
-        self.normalisation = model.data_preprocessor
+        self.normalisation, self.max_pixels = model.data_preprocessor, model.tiling.max_pixels
         self.backbone, self.decode_head = model.backbone, model.decode_head
         self.neck, self.rpn_head, self.roi_head = model.neck, model.rpn_head, model.roi_head
         for parent in list(self.modules()):
@@ -82,11 +82,12 @@ class ExportGraph(nn.Module):
     def _detect(self, maps: Maps, limits: Tensor, to_original: Tensor) -> tuple[Tensor, ...]:
         if self.neck is not None:
             maps = self.neck(maps)
+        room = (limits[0].double() * limits[1] / self.max_pixels).ceil().long()
         if self.roi_head is None:
-            boxes, scores = propose(self.rpn_head, maps, limits, to_original)
+            boxes, scores = propose(self.rpn_head, maps, limits, to_original, room)
             return boxes, scores, torch.zeros_like(scores, dtype=torch.long)
-        proposals, _ = propose(self.rpn_head, maps, limits, torch.ones(4))
-        return classify(self.roi_head, maps[0], proposals, limits, to_original)
+        proposals, _ = propose(self.rpn_head, maps, limits, torch.ones(4), room)
+        return classify(self.roi_head, maps[0], proposals, limits, to_original, room)
 
 
 def _corner(size: torch.Size) -> Tensor:

@@ -17,6 +17,7 @@ from mmxconn.inference.prediction import Prediction
 OUTPUTS = {"det": ("boxes", "scores", "labels"), "seg": ("label_map",)}
 # The graph doesn't tile, and at full width takes about 1.3 GB for each megapixel.
 MAX_SCALED_PIXELS = 10**7
+_MAX_LOGITS = 2 * 10**9  # it also holds every class's score for every pixel of the original
 
 
 def import_extra(name: str) -> ModuleType:
@@ -47,10 +48,11 @@ class OnnxRuntime:
     def __call__(self, image: np.ndarray, tasks: Collection[str]) -> Prediction:
         height, width = image.shape[:2]
         scale = max(self.info.passes(tasks, image.shape))
-        if height * width * scale**2 > MAX_SCALED_PIXELS:
+        logits = len(self.info.classes["seg"]) if "seg" in tasks else 1
+        if height * width > (limit := min(MAX_SCALED_PIXELS / scale**2, _MAX_LOGITS / logits)):
             raise InputError(
-                f"{width}x{height} at scale {scale} is over an exported model's limit of "
-                f"{MAX_SCALED_PIXELS:,} pixels; the checkpoint can tile it"
+                f"{width}x{height} is over this exported model's limit of {limit:,.0f} pixels; "
+                "the checkpoint can tile it"
             )
         names = [name for task in tasks for name in OUTPUTS[task]]
         if (key := frozenset(tasks)) not in self._sessions:

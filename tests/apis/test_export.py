@@ -95,6 +95,13 @@ def test_one_file_gives_pytorchs_outputs_at_any_size(exported, checkpoint):
         MultiTaskInferencer(exported, scale=0.3)
 
 
+def test_a_large_image_has_room_for_more_boxes_as_in_a_test(exported):
+    run = MultiTaskInferencer(exported)
+    assert len(run.predict(scene(2100, 1100), "det").boxes) == 2 * 20
+    with pytest.raises(InputError, match="limit of 10,000,000 pixels; the checkpoint can tile it"):
+        run.predict(np.zeros((2501, 4000, 3), np.uint8))
+
+
 def test_a_file_of_the_first_release_still_runs(exported, checkpoint, tmp_path):
     model = onnx.load(exported)
     kept = ("classes", "palettes", "scale", "mmxconn_version")

@@ -17,7 +17,7 @@ def main() -> None:
     parser.add_argument("--min-score", type=float, default=0.5, help="of the boxes that are drawn")
     parser.add_argument("--no-overlays", action="store_true", help="save boxes and labels only")
     parser.add_argument("--device", help="such as cpu or cuda:1")
-    parser.add_argument("--precision", choices=["auto", "fp32", "bf16", "fp16"], default="auto")
+    parser.add_argument("--precision", choices=["auto", "fp32", "bf16", "fp16"])
     parser.add_argument("--trust", action="store_true", help="build any type that the file names")
     args = parser.parse_args()
 

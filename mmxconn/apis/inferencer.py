@@ -25,7 +25,8 @@ class MultiTaskInferencer:
         checkpoint: A `.pth` that training wrote, or an exported `.onnx`.
         scale: Network pixels for each image pixel, in place of each task's own.
         device: By default a GPU if there is one; the CPU for an exported file.
-        precision: As in `MultiTaskDetector`. An exported file has its own.
+        precision: As in `MultiTaskDetector`; by default `fp32` if the model trained so, and
+            otherwise `auto`. An exported file has its own.
         trust: Build whatever types the checkpoint names, which may run code.
 
     Attributes:
@@ -39,7 +40,7 @@ class MultiTaskInferencer:
         *,
         scale: float | None = None,
         device: str | None = None,
-        precision: str = "auto",
+        precision: str | None = None,
         trust: bool = False,
     ) -> None:
         path = Path(checkpoint)

@@ -9,6 +9,7 @@ from mmxconn.engine.checkpoints import open_checkpoint
 from mmxconn.errors import InputError
 from mmxconn.inference.model_info import ModelInfo
 from mmxconn.models import MultiTaskDetector
+from mmxconn.models.roi_heads.chained_cascade import ChainedCascadeRoIHead
 from mmxconn.models.weights import copy_weights
 from mmxconn.registry import MODELS
 
@@ -51,20 +52,23 @@ def _vetted(settings: Any, path: Path, trusted: bool) -> Any:
     return {key: _vetted(value, path, trusted) for key, value in kept.items()}
 
 
-def load_model(path: Path, *, precision: str, trust: bool) -> tuple[MultiTaskDetector, ModelInfo]:
-    """The model is on the CPU, in eval mode."""
+def load_model(
+    path: Path, *, precision: str | None, trust: bool
+) -> tuple[MultiTaskDetector, ModelInfo]:
+    """The model is on the CPU, in eval mode. By default it runs in fp32 if it trained so."""
     checkpoint = open_checkpoint(path)
     meta = checkpoint["meta"]
     if meta.get("model", {}).get("type") not in ("MultiTaskDetector", "mmxconn.MultiTaskDetector"):
         raise InputError(f"{path}: not a checkpoint of a MultiTaskDetector that mmxconn trained")
     settings = _vetted(meta["model"], path, trust)
     del settings["type"]
+    precision = precision or ("fp32" if settings.get("precision") == "fp32" else "auto")
     settings["precision"] = precision
-    if "precision" in (settings.get("roi_head") or {}):
-        settings["roi_head"]["precision"] = precision
     if settings.get("decode_head"):  # mmseg's default loss warns of its own settings
         settings["decode_head"]["loss_decode"] = dict(type="mmxconn.PixelCrossEntropyLoss")
     model = MultiTaskDetector(**ConfigDict(settings))
+    if isinstance(model.roi_head, ChainedCascadeRoIHead):  # it has a setting of its own
+        model.roi_head.precision = precision
     copy_weights(model.state_dict(), checkpoint["state_dict"], path)
     tasks = [task for task in model.tasks if task in meta["classes"]]
     return model.eval(), ModelInfo(

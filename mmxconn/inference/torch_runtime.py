@@ -22,7 +22,13 @@ class TorchRuntime:
     """Each task runs at its own scale, as in a test, unless `scale` forces one."""
 
     def __init__(
-        self, path: Path, *, scale: float | None, device: str | None, precision: str, trust: bool
+        self,
+        path: Path,
+        *,
+        scale: float | None,
+        device: str | None,
+        precision: str | None,
+        trust: bool,
     ) -> None:
         self.model, stored = load_model(path, precision=precision, trust=trust)
         self.info = stored.at_scale(scale)

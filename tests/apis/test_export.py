@@ -35,7 +35,7 @@ def assert_same(found, expected):
     one, other = (np.column_stack([p.boxes, p.scores, p.labels]) for p in (found, expected))
     assert one.shape == other.shape
     _, order = linear_sum_assignment(np.abs(one[:, None] - other).sum(axis=2))
-    np.testing.assert_allclose(one[:, :4], other[order, :4], atol=0.05, rtol=0)
+    np.testing.assert_allclose(one[:, :4], other[order, :4], atol=0.01, rtol=0)
     np.testing.assert_allclose(one[:, 4:], other[order, 4:], atol=1e-4, rtol=0)
     assert (np.diff(found.scores) <= 0).all()
     assert found.label_map.shape == expected.label_map.shape

@@ -36,7 +36,7 @@ def test_predictions_score_what_a_test_reports(kind, tested, checkpoint, streets
     if kind == "onnx":
         pytest.importorskip("onnx")
         export(checkpoint, checkpoint := tmp_path / "model.onnx")
-    inferencer = MultiTaskInferencer(checkpoint, precision="fp32")
+    inferencer = MultiTaskInferencer(checkpoint)
     assert inferencer.info.scale == dict(det=[0.2], seg=[0.5])
     paths = [tmp_path / f"{number}.png" for number in range(len(samples))]
     for sample, path in zip(samples, paths, strict=True):

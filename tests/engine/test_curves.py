@@ -1,6 +1,9 @@
 import json
 import os
 
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
 from PIL import Image
 
 from mmxconn.apis.config_files import load_config
@@ -9,10 +12,39 @@ from mmxconn.engine.hooks.curves import _history
 from mmxconn.visualization.training_curves import save_training_curves
 
 
-def test_training_plots_both_tasks_losses_and_scores(tiny_config, tmp_path):
+@pytest.fixture
+def plotted(monkeypatch):
+    """The points in the last figure that was saved, by panel title and legend entry."""
+    panels, save = {}, Figure.savefig
+
+    def note_and_save(figure, *arguments, **options):
+        panels.clear()
+        for axes in figure.axes:
+            names = [text.get_text().strip() for text in axes.get_legend().get_texts()]
+            points = [line.get_xydata().tolist() for line in axes.lines]
+            panels[axes.get_title()] = dict(zip(names, points, strict=True))
+        save(figure, *arguments, **options)
+
+    monkeypatch.setattr(Figure, "savefig", note_and_save)
+    return panels
+
+
+def test_training_plots_both_tasks_losses_and_scores(tiny_config, tmp_path, plotted):
     options = {"single_task": None, "default_hooks.curves": True}
     work_dir = train(load_config(tiny_config, options, tmp_path))
-    assert Image.open(work_dir / "training.png").size == (990, 648)  # two by two panels
+    (log,) = work_dir.glob("*/vis_data/scalars.json")
+    lines = list(map(json.loads, log.read_text().splitlines()))
+    for title, name, key in [
+        ("det losses", "loss_rpn_cls", "det/loss_rpn_cls"),
+        ("seg losses", "loss_ce", "seg/loss_ce"),
+        ("caltech validation scores", "miss_rate", "caltech/miss_rate"),
+        ("cityscapes validation scores", "mIoU", "cityscapes/mIoU"),
+    ]:
+        logged = [[line["step"], line[key]] for line in lines if key in line]
+        assert plotted[title][name] == logged != []
+    assert [x for x, _ in plotted["cityscapes validation scores"]["mIoU"]] == [5, 10]
+    assert len(plotted) == 4 and "images" not in plotted["caltech validation scores"]
+    assert np.ptp(Image.open(work_dir / "training.png").convert("L")) > 200
 
 
 def test_a_resumed_runs_log_continues_the_one_before(tmp_path):
@@ -28,6 +60,6 @@ def test_a_resumed_runs_log_continues_the_one_before(tmp_path):
     assert _history(tmp_path) == logs[1][:2] + logs[2]
 
 
-def test_names_are_not_read_as_formulas(tmp_path):
+def test_names_are_not_read_as_formulas(tmp_path, plotted):
     save_training_curves([{"step": 1, "$a^$/_$b^$_IoU": 5.0}], tmp_path / "curves.png")
-    assert Image.open(tmp_path / "curves.png").size == (495, 324)
+    assert plotted == {"$a^$ validation scores": {"_$b^$_IoU": [[1, 5]]}}

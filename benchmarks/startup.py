@@ -57,7 +57,9 @@ def write_dataset(root: Path, count: int, image_kb: int) -> None:
     for name, photo in zip(names, random.integers(0, len(photos), count), strict=True):
         # Decoders skip what follows the picture.
         (root / "images" / name).write_bytes(photos[photo] + name.encode())
-    images = [dict(id=n, file_name=name, width=WIDTH, height=HEIGHT) for n, name in enumerate(names)]
+    images = [
+        dict(id=n, file_name=name, width=WIDTH, height=HEIGHT) for n, name in enumerate(names)
+    ]
     classes = [dict(id=number, name=f"class{number}") for number in range(CLASSES)]
     outlines = random.uniform(0, HEIGHT, (1000, 1, 2 * OUTLINE_POINTS)).round(2).tolist()
     texts = [json.dumps(outline) for outline in outlines]

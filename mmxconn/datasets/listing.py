@@ -45,6 +45,7 @@ class Listing:
         self.name, self.version, self.folder = name, version, folder
         self._arrays = arrays
         self._derived: dict[str, np.ndarray] = {}
+        self._warned: set[str] = set()
         header = json.loads(arrays["header"].tobytes())
         self.fields: list[str] = header["fields"]
         self._has_boxes = header["has_boxes"]
@@ -77,11 +78,16 @@ class Listing:
         if listing is None or listing.version != version:
             listing = cls(name, version, inputs[0], cached(name, version, build, is_sound))
             for message in listing.findings.warnings:
-                print_log(message, "current", logging.WARNING)
+                listing.warn_once(message)
         _in_memory[name] = listing
         if len(_in_memory) > _KEPT_IN_MEMORY:
             del _in_memory[next(iter(_in_memory))]
         return listing
+
+    def warn_once(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            print_log(message, "current", logging.WARNING)
 
     def __len__(self) -> int:
         return len(self.box_starts) - 1

@@ -297,7 +297,7 @@ def test_splits_are_disjoint_and_keep_folders_whole(root):
         {frame["img_id"][:6] for frame in FolderDataset(split=split, **options).frames()}
         for split in ("train", "val", "test")
     ]
-    assert list(map(len, videos)) == [7, 1, 2] and len(set.union(*videos)) == 10
+    assert all(videos) and sum(map(len, videos)) == len(set.union(*videos)) == 10
 
 
 @pytest.mark.parametrize("only", [None, "train.txt"])

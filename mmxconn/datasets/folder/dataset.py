@@ -26,7 +26,7 @@ _MASKS_INSPECTED = 100
 class FolderDataset(FrameDataset):
     """docs/own_data.md describes the arguments. Relative paths lie in `data_root`."""
 
-    USE_ONLY = (*FrameDataset.USE_ONLY, "test_share")
+    USE_ONLY = (*FrameDataset.USE_ONLY, "test_share", "folders")
 
     def __init__(
         self,
@@ -44,6 +44,7 @@ class FolderDataset(FrameDataset):
         only: str | None = None,
         test: Mapping[str, str | None] | None = None,
         test_share: float = 0.2,
+        folders: str | Mapping[str, str] | None = None,
         columns: tuple[float, float] = (0, 1),
         data_root: str = "",
         **kwargs: Any,
@@ -69,7 +70,7 @@ class FolderDataset(FrameDataset):
         self.tasks = ("det",) * bool(boxes) + ("seg",) * bool(masks)
         self._box_format, self._mask_suffix = box_format, mask_suffix
         self._test, self._columns = test, columns
-        self._splitting = Splitting(test_share)
+        self._splitting = Splitting(test_share, folders)
         self.has_named_test_set = (bool(test) or test_share == 1) and not kwargs.get("fold")
         super().__init__(data_root=data_root, metainfo=self.task_metainfo(self.tasks[0]), **kwargs)
 

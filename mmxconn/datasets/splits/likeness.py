@@ -1,0 +1,51 @@
+"""Tells a video's frames from photos by looking at a few of them."""
+
+import heapq
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from mmxconn.datasets.contents import digest
+from mmxconn.datasets.formats.images import open_image
+from mmxconn.errors import InputError
+
+_SIDE = 16
+_LATER = 12  # not much more, or photos that are sorted by their subject would seem to flow
+_FEWEST_FRAMES = 5
+
+
+class Likeness(NamedTuple):
+    flows: bool = False  # an image is far more like the next than like a later one
+    is_still: bool = False  # an image is nearly the next, as from a fixed camera
+
+
+def thumbnail(path: str) -> Sequence[int]:
+    with open_image(path) as image:
+        image.draft("L", (_SIDE, _SIDE))
+        grey = image if image.mode.startswith("I") else image.convert("L")
+        small = grey.convert("F").resize((_SIDE, _SIDE), Image.Resampling.BOX)
+    return (np.asarray(small).ravel() * 16).astype(int).tolist()
+
+
+def likeness(names: Sequence[str], thumbnail_of: Callable[[str], Sequence[int]]) -> Likeness:
+    """`names` are in their order. Which are looked at barely changes as others come and go."""
+    if len(names) < _FEWEST_FRAMES:
+        return Likeness()
+    later = min(_LATER, len(names) * 2 // 3)
+    count = min(max(5, len(names) // 10), 25)
+    samples = []
+    for first in heapq.nsmallest(count, range(len(names) - later), key=lambda n: digest(names[n])):
+        with suppress(InputError):  # reported when the frame is loaded
+            samples.append([thumbnail_of(names[first + gap]) for gap in (0, 1, later)])
+    if not samples:
+        return Likeness()
+    pixels = np.array(samples, float)
+    pixels -= pixels.mean(axis=2, keepdims=True)
+    contrast = np.median(np.abs(pixels[:, 0]).mean(axis=1))
+    near, far = np.median(np.abs(pixels[:, 1:] - pixels[:, :1]).mean(axis=2), axis=0)
+    # Driving, filmed at a frame a second, gives up to 0.6, and photos about 1. Few samples stray.
+    most = 0.7 if len(samples) >= 10 else 0.62
+    return Likeness(flows=near < most * far, is_still=near < 0.3 * contrast)

@@ -24,6 +24,7 @@ from mmxconn.engine.distributed import (
 )
 from mmxconn.engine.resuming import optimised_weights, restore_training
 from mmxconn.engine.work_dir import newest_good_checkpoint
+from mmxconn.models.changed_classes import weights_for_classes
 from mmxconn.models.detectors.joining import load_single_task
 from mmxconn.models.weights import copy_weights
 from mmxconn.version import __version__
@@ -105,13 +106,16 @@ class MultiTaskRunner(Runner):
         if self._train_loop is None or self._resume:
             copy_weights(model.state_dict(), weights, filename)
         else:
-            self._fine_tune_from(model, weights, filename)
+            self._fine_tune_from(model, weights, checkpoint["meta"], filename)
         self._has_loaded = True
         self.logger.info(f"Loaded {filename}")
         return checkpoint
 
-    def _fine_tune_from(self, model: nn.Module, weights: dict, filename: str) -> None:
-        """As upstream, `load_from` may lack head layers, such as a classifier of other classes."""
+    def _fine_tune_from(self, model: nn.Module, weights: dict, meta: dict, filename: str) -> None:
+        """As upstream, `load_from` may lack head layers. Classes keep their weights by name."""
+        own = {"dataset_meta": getattr(self.train_dataloader.dataset, "metainfo", {})}
+        wanted = _classes({**own, **self.cfg.get("checkpoint_meta", {})})
+        weights = weights_for_classes(model, weights, _classes(meta), wanted)
         targets = model.state_dict()
         fitting = {k: v for k, v in targets.items() if k in weights and weights[k].shape == v.shape}
         backbone = {k: v for k, v in targets.items() if re.match(r"backbone\.(?!connections)", k)}
@@ -159,6 +163,12 @@ class MultiTaskRunner(Runner):
             checkpoint["param_schedulers"] = [each.state_dict() for each in self.param_schedulers]
         self.call_hook("before_save_checkpoint", checkpoint=checkpoint)
         write_checkpoint(checkpoint, Path(out_dir, filename))
+
+
+def _classes(meta: dict) -> dict:
+    """By task. A stock config's model has one task, and its dataset names the classes."""
+    names = (meta.get("dataset_meta") or {}).get("classes") or ()
+    return meta.get("classes") or dict(det=names, seg=names)
 
 
 def _local_file(name: str) -> Path:

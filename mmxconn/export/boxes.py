@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torchvision.ops import nms, roi_align
 
+from mmxconn.models.branches.classwise_rpn import ClasswiseRPNHead
 from mmxconn.models.roi_heads.chained_cascade import ChainedCascadeRoIHead
 from mmxconn.models.roi_heads.rejection import foreground_probability
 
@@ -30,6 +31,8 @@ def propose(
 ) -> tuple[Tensor, Tensor]:
     """`RPNHead.predict`. `limits` is the input's (w, h, w, h), and `to_output` scales boxes."""
     logits, deltas = head(maps)
+    if isinstance(head, ClasswiseRPNHead):
+        logits = list(map(head.objectness, logits))
     anchors = head.prior_generator.grid_priors([each.shape[2:] for each in logits], device="cpu")
     levels = [
         _propose_on_level(head, *level, limits, to_output, room)

@@ -14,6 +14,7 @@ from mmxconn.export.boxes import classify, propose
 from mmxconn.export.resampling import CeilPool, MatrixAdaptivePool, closest_source, rescale
 from mmxconn.inference.model_info import ModelInfo
 from mmxconn.models.backbones.protocol import Maps
+from mmxconn.models.branches.classwise_rpn import ClasswiseRPNHead
 from mmxconn.models.branches.label_map import class_logits
 from mmxconn.models.detectors.multi_task import MultiTaskDetector
 from mmxconn.models.roi_heads.chained_cascade import ChainedCascadeRoIHead
@@ -99,7 +100,9 @@ def _corner(size: torch.Size) -> Tensor:
 def _check_exportable(model: MultiTaskDetector) -> None:
     heads = [head for head in (model.rpn_head, model.roi_head) if head is not None]
     unsupported = [
-        type(head).__name__ for head in heads if type(head) not in (RPNHead, ChainedCascadeRoIHead)
+        type(head).__name__
+        for head in heads
+        if type(head) not in (RPNHead, ClasswiseRPNHead, ChainedCascadeRoIHead)
     ]
     if not unsupported:
         unsupported = [head.test_cfg.nms.type for head in heads if head.test_cfg.nms.type != "nms"]

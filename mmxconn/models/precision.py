@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from mmengine.utils import apply_to
 
+from mmxconn.compat.tf32 import without_tf32
 from mmxconn.errors import InputError
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
@@ -50,6 +51,7 @@ def run_in_precision(
     """Call `layers` under autocast. Pass the result through `to_fp32` before losses or decoding."""
     dtype = compute_dtype(precision, device)
     if dtype == torch.float32:
-        return layers(*inputs)
+        with without_tf32():
+            return layers(*inputs)
     with torch.autocast(device.type, dtype):
         return layers(*inputs)

@@ -213,3 +213,23 @@ def test_layers_that_the_joined_model_lacks_are_an_error(plain_models, tmp_path)
     torch.save(weights, tmp_path / "with_neck.pth")
     with pytest.raises(InputError, match=r"not in the model: neck\.lateral"):
         load_single_task(build_model(), "det", tmp_path / "with_neck.pth")
+
+
+def tf32_is_allowed():
+    if hasattr(torch.backends.cudnn, "conv"):
+        return torch.backends.cudnn.conv.fp32_precision == "tf32"
+    return torch.backends.cudnn.allow_tf32
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_fp32_is_not_tf32_forward_or_backward_and_other_models_are_left_alone(precision):
+    model, seen = build_model(precision=precision, **ROI_HEAD), []
+    first = model.backbone.streams["det"].features[0]
+    for layer in (first, model.roi_head.bbox_head.fc_cls, model.decode_head.conv_seg):
+        layer.register_forward_hook(lambda *_: seen.append(tf32_is_allowed()))
+        layer.weight.register_hook(lambda _: seen.append(tf32_is_allowed()))
+    backward(model, sample("det", "seg"))
+    assert tf32_is_allowed()
+    with torch.no_grad():
+        model.eval().test_step(batch(sample()))
+    assert seen == [precision != "fp32"] * 9 and tf32_is_allowed()

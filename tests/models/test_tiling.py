@@ -5,6 +5,7 @@ import torch.nn.functional as F
 
 from mmxconn.models.branches.label_map import label_map
 from mmxconn.models.detectors.tiling import BLENDED, Tiling
+from tests.heads import DETECTORS, SEGMENTERS, model_with
 from tests.tiny_model import batch, build_model, sample
 
 SMALL_TILES = dict(max_pixels=512 * 512, size=512, overlap=256)
@@ -69,3 +70,48 @@ def test_label_map_in_chunks_equals_a_plain_argmax(monkeypatch):
     for size in (sizes := [(45, 38), (60, 70)]):
         resized = F.interpolate(resized, size, mode="bilinear")
     assert torch.equal(label_map(logits, sizes, False), resized.argmax(dim=1))
+
+
+@pytest.mark.parametrize("align_corners", [False, True])
+@pytest.mark.parametrize("sizes", [[(45, 38), (131, 70)], [(60, 70), (60, 70)], [(90, 70), (7, 9)]])
+def test_label_map_in_bands_equals_a_plain_argmax(sizes, align_corners, monkeypatch):
+    logits = torch.randn(7, 6, 5, generator=torch.Generator().manual_seed(0))
+    whole = label_map(logits, sizes, align_corners)
+    monkeypatch.setattr("mmxconn.models.branches.label_map._PIXELS_AT_ONCE", 3000)
+    banded = label_map(logits, sizes, align_corners)
+    assert banded.dtype == torch.uint8 and torch.equal(banded.long(), whole)
+
+
+@torch.no_grad()
+def test_an_image_of_several_regions_gives_the_whole_images_results(monkeypatch):
+    parts = DETECTORS["ChainedCascadeRoIHead"], SEGMENTERS["FCNHead"]
+    model = model_with(
+        *parts,
+        decode_head=dict(
+            parts[1]["decode_head"], norm_cfg=None, num_convs=0, channels=8, concat_input=False
+        ),
+    ).eval()
+    # Limits would cut a region's boxes elsewhere than the image's, and NMS chains run far.
+    for head in (model.rpn_head, model.roi_head):
+        head.test_cfg.update(
+            nms_pre=10**6, max_per_img=10**6, nms=dict(type="nms", iou_threshold=1)
+        )
+    large, small = sample(size=(32, 1100), original=(48, 2200)), sample(size=(40, 40))
+    expected = model.test_step(batch(large, small))
+    model.tiling = Tiling(max_pixels=128**2, size=384, overlap=128)
+    monkeypatch.setattr(Tiling, "regions", lambda _, size: Tiling(size=768).tiles(size))
+    actual = model.test_step(batch(large, small))
+    for tiled, whole in zip(actual, expected, strict=True):
+        assert (tiled.pred_sem_seg.data == whole.pred_sem_seg.data).float().mean() > 0.9999
+        tiled, whole = tiled.pred_instances, whole.pred_instances
+        assert len(tiled) == len(whole)
+        torch.testing.assert_close(tiled.scores, whole.scores)
+        torch.testing.assert_close(
+            tiled.bboxes.sort(dim=0).values, whole.bboxes.sort(dim=0).values, atol=0.01, rtol=0
+        )
+
+
+def test_a_photo_is_one_region_and_no_region_is_much_larger():
+    assert len(Tiling().regions((3744, 5616))) == 1
+    areas = [(r.stop - r.start) * (c.stop - c.start) for r, c in Tiling().regions((12000, 12000))]
+    assert max(areas) < 3744 * 5616 and sum(areas) < 1.2 * 12000**2

@@ -16,6 +16,7 @@ from mmxconn.compat.assigner import bound_fcos_targets, with_repaired_assigners
 from mmxconn.errors import InputError
 from mmxconn.models.backbones.protocol import Maps, MapShape
 from mmxconn.models.branches.branch import Branch, Run, Samples
+from mmxconn.models.branches.classwise_rpn import ClasswiseRPNHead
 from mmxconn.models.branches.head_settings import (
     Shapes,
     classifiers,
@@ -25,7 +26,13 @@ from mmxconn.models.branches.head_settings import (
     set_classes,
 )
 from mmxconn.models.branches.ignored_cells import detach_ignored_cells
+from mmxconn.models.branches.partial_labels import (
+    check_heads_spare_unknown,
+    sparing_in_dense_head,
+    sparing_in_roi_head,
+)
 from mmxconn.models.constructors import class_of
+from mmxconn.models.losses.unknown_classes import unknown_classes
 from mmxconn.models.precision import to_fp32
 from mmxconn.registry import MODELS, build_in_own_scope
 
@@ -40,6 +47,23 @@ def is_classless(model: dict) -> bool:
 
 def _is_rpn(head: dict) -> bool:
     return issubclass(class_of(head, "model.rpn_head"), RPNHead)
+
+
+def _set_proposer_classes(head: dict, count: int) -> None:
+    """For a dense head under a RoI head, which is to learn `count` scores for each anchor."""
+    if head.setdefault("num_classes", 1) != 1 and _is_rpn(head):
+        raise InputError(
+            f"model.rpn_head has num_classes={head['num_classes']}, but under a RoI head it has "
+            "1; leave it out"
+        )
+    if count == 1:
+        return
+    kind = class_of(head, "model.rpn_head")
+    if kind is RPNHead:
+        head.update(type=ClasswiseRPNHead, _scope_="mmdet")
+    elif issubclass(kind, RPNHead):
+        raise InputError(f"{kind.__name__} cannot learn from partly labelled classes; use RPNHead")
+    head["num_classes"] = count
 
 
 class DetectionBranch(Branch):
@@ -58,11 +82,11 @@ class DetectionBranch(Branch):
         roi_head: dict | None,
         train_cfg: ConfigDict,
         test_cfg: ConfigDict,
+        partly_labelled: bool,
     ) -> None:
         super().__init__(classes)
         self._proposal_cfg = train_cfg.get("rpn_proposal")
         self.neck: Any = None
-        self.roi_head: Any = None
         self.map_shapes = maps
         if neck is not None:
             neck = ConfigDict(copy.deepcopy(neck))
@@ -74,35 +98,30 @@ class DetectionBranch(Branch):
             cfgs = dict(train_cfg=train_cfg.get(key), test_cfg=test_cfg.get(key))
             return with_repaired_assigners(ConfigDict({**cfgs, **head}))
 
-        dense = with_cfgs(rpn_head, "rpn")
+        dense, second = with_cfgs(rpn_head, "rpn"), roi_head and with_cfgs(roi_head, "rcnn")
         if self.map_shapes:
             complete_dense_head(dense, "model.rpn_head", self.map_shapes)
-        self._set_dense_classes(dense, proposes=roi_head is not None)
+            if second:
+                complete_roi_head(second, "model.roi_head", self.map_shapes, maps[-1].stride)
+        if not second and len(classes or ()) > 1 and _is_rpn(dense):
+            raise InputError(
+                f"model.rpn_head is an RPNHead, which finds one class, but the data has "
+                f"{len(classes or ())}: {', '.join(classes or ())}. Add a model.roi_head, or use a "
+                "dense head such as mmdet.RetinaHead."
+            )
+        last = classifiers(second, "model.roi_head") if second else [(dense, "model.rpn_head")]
+        for head, key in last:
+            set_classes(head, key, classes)
+        self._class_count = last[0][0].get("num_classes", 1)
+        # Whether the dense head tells the classes apart, or only proposes.
+        self._dense_has_classes = not second or (partly_labelled and self._class_count > 1)
+        if second:
+            _set_proposer_classes(dense, self._class_count if self._dense_has_classes else 1)
         self.head = self.rpn_head = build_in_own_scope(MODELS, dense)
         bound_fcos_targets(self.rpn_head)
-        if roi_head is not None:
-            second = with_cfgs(roi_head, "rcnn")
-            if self.map_shapes:
-                complete_roi_head(second, "model.roi_head", self.map_shapes, maps[-1].stride)
-            for each, key in classifiers(second, "model.roi_head"):
-                set_classes(each, key, classes)
-            self.roi_head = build_in_own_scope(MODELS, second)
-
-    def _set_dense_classes(self, head: dict, *, proposes: bool) -> None:
-        count = len(self.classes or ())
-        if not proposes and count > 1 and _is_rpn(head):
-            raise InputError(
-                f"model.rpn_head is an RPNHead, which finds one class, but the data has {count}: "
-                f"{', '.join(self.classes or ())}. Add a model.roi_head, or use a dense head such "
-                "as mmdet.RetinaHead."
-            )
-        if not proposes:
-            set_classes(head, "model.rpn_head", self.classes)
-        elif head.setdefault("num_classes", 1) != 1 and _is_rpn(head):
-            raise InputError(
-                f"model.rpn_head has num_classes={head['num_classes']}, but under a RoI head it "
-                "has 1; leave it out"
-            )
+        self.roi_head: Any = build_in_own_scope(MODELS, second) if second else None
+        if partly_labelled:
+            check_heads_spare_unknown(self.rpn_head, self.roi_head)
 
     @property
     def is_classless(self) -> bool:
@@ -115,15 +134,25 @@ class DetectionBranch(Branch):
         objects, ignored, metas = unpack_gt_instances(samples)
         outputs = to_fp32(run(self.rpn_head, features))
         outputs = detach_ignored_cells(self.rpn_head, outputs, objects, ignored)
+        unknown = dense_unknown = unknown_classes(samples, self._class_count, features[0].device)
+        if unknown is not None:
+            check_heads_spare_unknown(self.rpn_head, self.roi_head)
+        if not self._dense_has_classes:
+            objects = [InstanceData(bboxes=o.bboxes, labels=o.labels * 0) for o in objects]
+            if unknown is not None:  # any anchor may hold an object of an unknown class
+                dense_unknown = unknown.any(dim=1, keepdim=True).repeat(1, self.head.num_classes)
+        with sparing_in_dense_head(self.rpn_head, outputs[0], dense_unknown):
+            losses = self.rpn_head.loss_by_feat(*outputs, objects, metas, ignored)
         if self.roi_head is None:
-            return self.rpn_head.loss_by_feat(*outputs, objects, metas, ignored)
-        classless = [InstanceData(bboxes=o.bboxes, labels=o.labels * 0) for o in objects]
-        losses = self.rpn_head.loss_by_feat(*outputs, classless, metas, ignored)
+            return losses
+        if not isinstance(self.rpn_head, RPNHead):  # or the RoI head's names would replace its own
+            losses = {f"rpn_{name}": value for name, value in losses.items()}
         with torch.no_grad():
             proposals = self.rpn_head.predict_by_feat(
                 *outputs, batch_img_metas=metas, cfg=self._proposal_cfg
             )
-        return {**losses, **self.roi_head.loss(to_fp32(features), proposals, samples)}
+        with sparing_in_roi_head(self.roi_head, unknown):
+            return {**losses, **self.roi_head.loss(to_fp32(features), proposals, samples)}
 
     def outputs(self, features: Maps, run: Run) -> dict[str, Any]:
         dense = {"dense": to_fp32(run(self.rpn_head, features))}

@@ -6,7 +6,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+Size = tuple[int, int]
+
 _VALUES_AT_ONCE = 2**24
+_PIXELS_AT_ONCE = 2**22
 
 
 def class_logits(output: Tensor | Sequence[Tensor]) -> Tensor:
@@ -15,16 +18,49 @@ def class_logits(output: Tensor | Sequence[Tensor]) -> Tensor:
 
 
 @torch.no_grad()
-def label_map(logits: Tensor, sizes: list[tuple[int, int]], align_corners: bool) -> Tensor:
+def label_map(logits: Tensor, sizes: list[Size], align_corners: bool) -> Tensor:
     """Resize (C, h, w) logits to each of `sizes` in turn, and return the (1, H, W) best classes.
 
-    A few classes at a time, because all of a large frame's logits would take gigabytes.
+    They are int64, as mmseg's are. A large image's are uint8, and are made in bands of rows.
     """
-    step = max(1, _VALUES_AT_ONCE // max(height * width for height, width in sizes))
+    if max(height * width for height, width in sizes) <= _PIXELS_AT_ONCE:
+        return _best_classes(logits, sizes, align_corners)
+    dtype = torch.uint8 if len(logits) <= 256 else torch.int32
+    labels = logits.new_empty((1, *sizes[-1]), dtype=dtype)
+    heights = [logits.shape[1], *(height for height, _ in sizes)]
+    band = max(1, _PIXELS_AT_ONCE // max(width for _, width in sizes) // 4)
+    for rows in torch.arange(heights[-1], device=logits.device).split(band):
+        # Bilinear resizing is one along the rows and one along the columns, in either order.
+        taller = _resized_rows(logits, heights, rows, align_corners)
+        widths = [(len(rows), width) for _, width in sizes]
+        labels[:, rows] = _best_classes(taller, widths, align_corners).to(dtype)
+    return labels
+
+
+def _resized_rows(logits: Tensor, heights: list[int], rows: Tensor, align_corners: bool) -> Tensor:
+    """Some `rows` of the logits after `F.interpolate` has taken them through `heights`."""
+    if len(heights) == 1:
+        return logits[:, rows]
+    before, after = heights[-2:]
+    if align_corners:
+        positions = rows * ((before - 1) / max(after - 1, 1))
+    else:
+        positions = ((rows + 0.5) * (before / after) - 0.5).clamp(min=0)
+    above = positions.long()
+    upper, lower = (
+        _resized_rows(logits, heights[:-1], each.clamp(max=before - 1), align_corners)
+        for each in (above, above + 1)
+    )
+    return upper.lerp_(lower, (positions - above)[:, None])
+
+
+def _best_classes(logits: Tensor, sizes: list[Size], align_corners: bool) -> Tensor:
+    """A few classes at a time, because all of a frame's logits could take gigabytes."""
+    count = max(1, _VALUES_AT_ONCE // max(height * width for height, width in sizes))
     best = logits.new_full((1, *sizes[-1]), -torch.inf)
     labels = torch.zeros_like(best, dtype=torch.long)
-    for first in range(0, len(logits), step):
-        scores = logits[None, first : first + step].contiguous()
+    for first in range(0, len(logits), count):
+        scores = logits[None, first : first + count].contiguous()
         for size in sizes:
             if size != scores.shape[2:]:
                 scores = F.interpolate(scores, size, mode="bilinear", align_corners=align_corners)

@@ -5,6 +5,7 @@ from pathlib import Path
 from mmengine.logging import print_log
 
 from mmxconn.compat.safe_load import read_checkpoint
+from mmxconn.models.changed_classes import weights_for_classes
 from mmxconn.models.detectors.multi_task import TASK_PARTS, MultiTaskDetector
 from mmxconn.models.weights import copy_weights
 
@@ -25,6 +26,8 @@ def copy_single_task(model: MultiTaskDetector, task: str, weights: dict, path: s
         renamed = {"backbone": stream, "bbox_head": "rpn_head."}
         split = ((*key.partition(".")[::2], value) for key, value in weights.items())
         weights = {renamed.get(part, f"{part}.") + rest: value for part, rest, value in split}
+    # The classes are the same, but only one of the two RPNs may have a score for each.
+    weights = weights_for_classes(model, weights, model.classes, model.classes)
     parts = list(TASK_PARTS[task])
     has_roi_head = any(key.startswith("roi_head.") for key in weights)
     if task == "det" and (model.roi_head is None or not has_roi_head):

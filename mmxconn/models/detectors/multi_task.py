@@ -1,8 +1,8 @@
 """One network that detects and segments."""
 
-import math
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -11,11 +11,13 @@ from mmengine.config import ConfigDict
 from mmengine.model import BaseModel
 from torch import Tensor
 
+from mmxconn.compat.tf32 import backward_without_tf32, without_tf32
 from mmxconn.errors import InputError
 from mmxconn.models.backbones.protocol import Maps
 from mmxconn.models.branches.branch import Branch, Samples
 from mmxconn.models.branches.detection import DetectionBranch
 from mmxconn.models.branches.segmentation import SegmentationBranch
+from mmxconn.models.detectors.large_images import predict_in_tiles
 from mmxconn.models.detectors.tiling import Outputs, Tiling
 from mmxconn.models.precision import compute_dtype, run_in_precision, to_fp32
 from mmxconn.registry import MODELS, build_in_own_scope
@@ -35,6 +37,8 @@ class MultiTaskDetector(BaseModel):
         backbone: One that meets the `Backbone` protocol.
         rpn_head: `RPNHead`, or another of mmdet's dense heads, such as `RetinaHead`.
         classes: Each task's class names, from which its heads' `num_classes` follows.
+        partly_labelled_classes: Some training samples lack boxes for some classes, as their
+            `known_classes` say. An RPN under a RoI head then learns a score for each class.
         seg_weight: The paper's lambda: the loss is `L_det + seg_weight * L_seg`.
         precision: `auto` (bf16 or fp16 where the device has it natively), `fp32`, `bf16`, `fp16`.
         tiling: The fields of `Tiling`, which says how large images are predicted.
@@ -55,6 +59,7 @@ class MultiTaskDetector(BaseModel):
         roi_head: dict | None = None,
         decode_head: dict | None = None,
         classes: Mapping[str, Sequence[str]] | None = None,
+        partly_labelled_classes: bool = False,
         seg_weight: float = 1.0,
         precision: str = "auto",
         channels_last: bool = True,
@@ -88,6 +93,7 @@ class MultiTaskDetector(BaseModel):
                 roi_head=roi_head,
                 train_cfg=self.train_cfg,
                 test_cfg=self.test_cfg,
+                partly_labelled=partly_labelled_classes,
             )
             self._coarsest_stride = max((each.stride for each in detection.map_shapes), default=128)
         if decode_head is not None:
@@ -122,7 +128,12 @@ class MultiTaskDetector(BaseModel):
             raise ValueError(
                 f"expected 'tensor', or 'loss' or 'predict' with samples; got {mode!r}"
             )
-        return (self.loss if mode == "loss" else self.predict)(inputs, data_samples, tasks)
+        with self._arithmetic():
+            return (self.loss if mode == "loss" else self.predict)(inputs, data_samples, tasks)
+
+    def _arithmetic(self) -> AbstractContextManager:
+        """Around the RoI head too, whose layers `run_in_precision` doesn't see."""
+        return without_tf32() if self.precision == "fp32" else nullcontext()
 
     def _own(self, tasks: Collection[str] | None) -> list[str]:
         if own := [task for task in self.tasks if tasks is None or task in tasks]:
@@ -160,6 +171,8 @@ class MultiTaskDetector(BaseModel):
             for name, value in own.items():
                 is_weighted = task == "seg" and "loss" in name  # mmengine sums by this word too
                 losses[f"{task}/{name}"] = value * self.seg_weight if is_weighted else value
+        if self.precision == "fp32":
+            backward_without_tf32(losses)
         return losses
 
     def predict(
@@ -179,12 +192,39 @@ class MultiTaskDetector(BaseModel):
                     self.branches[task].predict(outputs, [samples[row] for row in rows])
                 continue
             for row in rows:
-                image = inputs[row : row + 1, :, :height, :width]
-                outputs = self.tiling.run(partial(self._outputs, tasks=tasks), image)
-                for task in tasks:
-                    images = math.ceil(height * width / self.tiling.max_pixels)
-                    self.branches[task].predict(outputs, [samples[row]], images)
+                self._predict_in_tiles(self._outputs, inputs[row], samples[row], tasks)
         return samples
+
+    def test_step(self, data: Any) -> Samples:
+        """A large image stays as it is, and where it is. Only its tiles are made into inputs."""
+        is_large = [image[0].numel() > self.tiling.max_pixels for image in data["inputs"]]
+        if not any(is_large):
+            return super().test_step(data)
+        results = []
+        for image, sample, large in zip(
+            data["inputs"], data["data_samples"], is_large, strict=True
+        ):
+            if large:
+                results.append(self.data_preprocessor.cast_data(sample))
+                tasks = self._own(data.get("tasks"))
+                self._predict_in_tiles(self._outputs_of_pixels, image, results[-1], tasks)
+            else:
+                results += super().test_step({**data, "inputs": [image], "data_samples": [sample]})
+        return results
+
+    def val_step(self, data: Any) -> Samples:
+        return self.test_step(data)
+
+    def _predict_in_tiles(
+        self, network: Callable[..., Outputs], image: Tensor, sample: Any, tasks: Collection[str]
+    ) -> None:
+        branches = {task: self.branches[task] for task in tasks}
+        with self._arithmetic():
+            predict_in_tiles(partial(network, tasks=tasks), branches, self.tiling, image, sample)
+
+    def _outputs_of_pixels(self, pixels: Tensor, tasks: Collection[str]) -> Outputs:
+        padded = self.data_preprocessor(dict(inputs=list(pixels)))["inputs"]
+        return self._outputs(padded[..., : pixels.shape[2], : pixels.shape[3]], tasks)
 
     def _outputs(self, images: Tensor, tasks: Collection[str]) -> Outputs:
         outputs: Outputs = {}

@@ -1,8 +1,8 @@
 """Cuts a large image into overlapping tiles, and puts the tiles' maps back together."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from itertools import chain, product
 
 import torch
@@ -14,6 +14,7 @@ from mmxconn.errors import InputError
 Outputs = dict[str, Sequence[Sequence[Tensor]]]
 # PSP's pooling sees a whole tile, so two tiles' logits differ however wide their overlap is.
 BLENDED = "logits"
+_TILES_A_REGION_SIDE = 4
 
 
 @dataclass(frozen=True)
@@ -48,26 +49,19 @@ class Tiling:
             )
 
     def run(self, network: Callable[[Tensor], Outputs], image: Tensor) -> Outputs:
-        """What `network` would give for the (1, C, H, W) image, computed a tile at a time.
-
-        Boxes are decoded from the assembled maps afterwards, so none can be split or doubled.
-        """
+        """What `network` would give for the (1, C, H, W) image, computed a tile at a time."""
         size = image.shape[2], image.shape[3]
-        mosaics: dict[str, list[list[Mosaic]]] = {}
-        for tile in product(self.spans(size[0]), self.spans(size[1])):
-            rows, columns = (slice(span.start, span.stop) for span in tile)
-            for name, groups in network(image[..., rows, columns]).items():
-                if name not in mosaics:
-                    mosaics[name] = [
-                        [Mosaic(part, tile, size, blend=name == BLENDED) for part in group]
-                        for group in groups
-                    ]
-                for mosaic, part in zip(chain(*mosaics[name]), chain(*groups), strict=True):
-                    mosaic.add(part, tile)
-        return {
-            name: [[mosaic.map for mosaic in group] for group in groups]
-            for name, groups in mosaics.items()
-        }
+        return assembled(((t, network(cropped(image, t))) for t in self.tiles(size)), size)
+
+    def tiles(self, size: tuple[int, int]) -> list[Tile]:
+        return list(product(self.spans(size[0]), self.spans(size[1])))
+
+    def regions(self, size: tuple[int, int]) -> list[Tile]:
+        """Parts of a few tiles a side, whose detection maps fit in memory. A photo is one."""
+        side = _TILES_A_REGION_SIDE * self.size
+        if size[0] * size[1] <= side**2:
+            return [(Span(0, size[0], 0, size[0]), Span(0, size[1], 0, size[1]))]
+        return replace(self, size=side, overlap=2 * self.overlap).tiles(size)
 
     def spans(self, length: int) -> list[Span]:
         cells = max(1, math.ceil((length - self.overlap) / self.grid))
@@ -76,6 +70,29 @@ class Tiling:
         stops = [start + self.overlap for start in starts[1:]] + [length]
         seams = [0] + [start + self.overlap // 2 for start in starts[1:]] + [length]
         return list(map(Span, starts, stops, seams, seams[1:]))
+
+
+def cropped(image: Tensor, tile: Tile) -> Tensor:
+    rows, columns = tile
+    return image[..., rows.start : rows.stop, columns.start : columns.stop]
+
+
+def assembled(parts: Iterable[tuple[Tile, Outputs]], size: tuple[int, int]) -> Outputs:
+    """The maps of a whole image of `size`, from those of its tiles."""
+    mosaics: dict[str, list[list[Mosaic]]] = {}
+    for tile, outputs in parts:
+        for name, groups in outputs.items():
+            if name not in mosaics:
+                mosaics[name] = [
+                    [Mosaic(part, tile, size, blend=name == BLENDED) for part in group]
+                    for group in groups
+                ]
+            for mosaic, part in zip(chain(*mosaics[name]), chain(*groups), strict=True):
+                mosaic.add(part, tile)
+    return {
+        name: [[mosaic.map for mosaic in group] for group in groups]
+        for name, groups in mosaics.items()
+    }
 
 
 class Mosaic:

@@ -20,6 +20,7 @@ from torch import Tensor
 
 from mmxconn.compat.assigner import with_repaired_assigners
 from mmxconn.errors import InputError
+from mmxconn.models.losses.unknown_classes import unknown_classes, without_unknown
 from mmxconn.models.precision import compute_dtype
 from mmxconn.models.roi_heads.pooling import RoIPooler
 from mmxconn.models.roi_heads.rejection import (
@@ -85,6 +86,7 @@ class ChainedCascadeRoIHead(BaseRoIHead):
     """
 
     thresholds: Tensor
+    _mined: Samples = ()  # the image whose RoIs the sampler is ranking
 
     def __init__(
         self,
@@ -246,6 +248,10 @@ class ChainedCascadeRoIHead(BaseRoIHead):
         scores = self.run_stages(x, rois).scores[-1]
         # Older torch would train on the casts of the weights made here, which have no gradient.
         torch.clear_autocast_cache()
+        # Or else the hardest negatives would be the objects that this image doesn't label.
+        if (unknown := unknown_classes(self._mined, self.num_classes, rois.device)) is not None:
+            background = torch.full((len(rois),), self.num_classes, device=rois.device)
+            scores = without_unknown(scores, background, unknown.expand(len(rois), -1))
         return dict(cls_score=scores)
 
     def loss(
@@ -259,16 +265,26 @@ class ChainedCascadeRoIHead(BaseRoIHead):
             rois = bbox2roi([each.priors for each in sampled])
             labels, weights, *box_targets = self.bbox_head.get_targets(sampled, self.train_cfg)
 
+            unknown = unknown_classes(batch_data_samples, self.num_classes, rois.device)
+
+            def as_labelled(scores: Tensor, rows: Tensor) -> Tensor:
+                if unknown is None:
+                    return scores
+                return without_unknown(scores, labels[rows], unknown[rois[rows, 0].long()])
+
             def gate(index: int, scores: Tensor, rows: Tensor) -> Tensor:
                 leave_at = self.classifier_settings[index].leave_at
                 hardest = self.train_cfg.hardest_kept
-                return goes_on_in_training(scores, labels[rows], leave_at, hardest)
+                return goes_on_in_training(
+                    as_labelled(scores, rows), labels[rows], leave_at, hardest
+                )
 
             output = self.run_stages(x, rois, batch_data_samples, gate)
             deltas = self.bbox_head.fc_reg(output.first_features)
             losses = self.bbox_head.loss(None, deltas, rois, labels, weights, *box_targets)
             for index, (rows, scores) in enumerate(zip(output.rows, output.scores, strict=True)):
-                entropies = F.cross_entropy(scores, labels[rows], reduction="none") * weights[rows]
+                logits = as_labelled(scores, rows)
+                entropies = F.cross_entropy(logits, labels[rows], reduction="none") * weights[rows]
                 weight = self.classifier_settings[index].loss_weight
                 losses[f"s{index + 1}.loss_cls"] = weight * entropies.sum() / max(len(rows), 1)
                 losses[f"s{index + 1}.rois"] = scores.new_tensor(len(rows))
@@ -283,9 +299,11 @@ class ChainedCascadeRoIHead(BaseRoIHead):
             priors = InstanceData(priors=each.bboxes.detach().float())
             assigned = self.bbox_assigner.assign(priors, objects[image], ignored[image])
             own_maps = [level[image : image + 1] for level in maps]
+            self._mined = samples[image : image + 1]
             sampled.append(
                 self.bbox_sampler.sample(assigned, priors, objects[image], feats=own_maps)
             )
+        self._mined = ()
         return sampled
 
     def predict(

@@ -90,7 +90,8 @@ class Stage(BaseModule):
             return earlier
         values_per_roi = pool.channels * self.roi_size[0] * self.roi_size[1]
         # Training keeps every part for the backward pass, so it would gain nothing from parts.
-        parts = [rois] if self.training else rois.split(_MAX_POOLED_VALUES // values_per_roi + 1)
+        is_kept = self.training and torch.is_grad_enabled()
+        parts = [rois] if is_kept else rois.split(_MAX_POOLED_VALUES // values_per_roi + 1)
         pooled = (pool(part, self.roi_size, self.context) for part in parts)
         maps = (run_in_precision(precision, rois.device, self.tower, each) for each in pooled)
         return self.chained(earlier, torch.cat([each.float().mean(dim=(2, 3)) for each in maps]))

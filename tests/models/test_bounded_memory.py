@@ -1,0 +1,53 @@
+"""No tensor grows with the product of priors and boxes, or with a large image's pixels."""
+
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_flatten
+
+from tests.heads import DETECTORS, SEGMENTERS, model_with
+from tests.tiny_model import batch, boxes, losses_of, sample
+
+
+class LargestTensor(TorchDispatchMode):
+    """The size of the largest that was newly made."""
+
+    bytes = 0
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        result = operation(*args, **(kwargs or {}))
+        given, made = (
+            {x.untyped_storage().data_ptr(): x for x in tree_flatten(each)[0] if torch.is_tensor(x)}
+            for each in ((args, kwargs), result)
+        )
+        for address in made.keys() - given.keys():
+            self.bytes = max(self.bytes, made[address].untyped_storage().nbytes())
+        return result
+
+
+@pytest.mark.parametrize(
+    "head", ["FCOSHead", "ATSSHead", "CascadeRoIHead", "ChainedCascadeRoIHead"]
+)
+def test_a_crowd_is_matched_in_parts(head, monkeypatch):
+    monkeypatch.setattr("mmxconn.compat.assigner._PAIRS_AT_ONCE", 2**15)
+    model = model_with(DETECTORS[head])
+    image, data = sample(size=(128, 128))
+    for field in ("gt_instances", "ignored_instances"):
+        corners = torch.rand(600, 2) * 110
+        setattr(data, field, boxes(*torch.cat([corners, corners + 17], dim=1).tolist()))
+    with LargestTensor() as largest:
+        loss, _ = model.parse_losses(losses_of(model, (image, data)))
+    # Four floats a pair. All of the 336 or 672 priors at once would take 1.6 to 3.2 MB.
+    assert loss.isfinite() and largest.bytes <= 2**15 * 16
+
+
+@torch.no_grad()
+def test_a_large_image_costs_a_byte_a_pixel(monkeypatch):
+    monkeypatch.setattr("mmxconn.models.branches.label_map._PIXELS_AT_ONCE", 2**18)
+    tiling = dict(max_pixels=256**2, size=256, overlap=64, grid=32)
+    model = model_with(DETECTORS["ChainedCascadeRoIHead"], SEGMENTERS["FCNHead"], tiling=tiling)
+    data = batch(sample(size=(900, 1200)))
+    with LargestTensor() as largest:
+        (result,) = model.eval().val_step(data)
+    assert result.pred_sem_seg.shape == (900, 1200) and len(result.pred_instances)
+    assert largest.bytes == 900 * 1200

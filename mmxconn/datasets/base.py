@@ -15,7 +15,7 @@ from mmengine.dataset import BaseDataset
 from mmxconn.cache import remembered_rows
 from mmxconn.datasets.contents import once_per_file, progress, version_of
 from mmxconn.datasets.formats.images import FULL_RANGE, read_image, read_image_size
-from mmxconn.datasets.formats.masks import read_mask
+from mmxconn.datasets.formats.masks import read_mask, read_mask_values
 from mmxconn.datasets.holdout import held_out, in_fold
 from mmxconn.datasets.listing import Findings, Listing
 from mmxconn.datasets.subsample import evenly_spaced
@@ -258,6 +258,14 @@ class FrameDataset(BaseDataset):
 
     def decode_mask(self, frame: dict) -> np.ndarray:
         return read_mask(frame["seg_map_path"], self.mask_labels)
+
+    def decode_instances(self, frame: dict) -> np.ndarray | None:
+        """Like the mask, with a number above 0 for each object, and 0 for crowds and all else.
+        None where the labels don't tell objects apart."""
+        if "instance_map_path" not in frame:
+            return None
+        ids = read_mask_values(frame["instance_map_path"]).astype(np.int32)
+        return ids * (ids >= 1000)  # Cityscapes' rule: a class's id, then three digits
 
     def load_frame(self, index: int) -> dict:
         """The decoded image and labels, under the keys that mmdet's transforms use."""

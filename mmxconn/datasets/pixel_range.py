@@ -3,11 +3,13 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from mmxconn.datasets.base import FrameDataset
+from mmxconn.datasets.formats.caltech.seq import SeqVideo
 from mmxconn.datasets.formats.images import FULL_RANGE, PixelRange, is_deep, open_image, read_pixels
 from mmxconn.datasets.subsample import evenly_spaced
 from mmxconn.errors import InputError
@@ -85,8 +87,10 @@ def _deep_images(dataset: FrameDataset) -> Iterator[tuple[str, np.ndarray]]:
 
 
 def _deep_pixels(frame: dict) -> np.ndarray | None:
-    if "seq_frame" in frame:
-        return frame["seq_frame"].read_pixels() if frame["seq_frame"].real_bits > 8 else None
+    if "frame_number" in frame:
+        path = Path(frame["img_path"])
+        is_deep_seq = path.suffix.lower() == ".seq" and (video := SeqVideo(path)).real_bits > 8
+        return video[frame["frame_number"]].read_pixels() if is_deep_seq else None
     with open_image(frame["img_path"]) as image:
         if not is_deep(image):
             return None

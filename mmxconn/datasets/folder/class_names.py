@@ -67,8 +67,10 @@ class MaskClasses(ClassNames):
         spec: Sequence[str] | Mapping[str, Any],
         merge: Mapping[str, str],
         ignore: Sequence[str],
+        background: Sequence[str] = (),
     ) -> None:
-        super().__init__("mask_classes", spec if isinstance(spec, str) else [*spec], merge, ignore)
+        names = spec if isinstance(spec, str) else [*spec]
+        super().__init__("mask_classes", names, merge, ignore, background)
         if len(self.classes) > MAX_CLASSES:
             raise InputError(f"mask_classes has {len(self.classes)}; the limit is {MAX_CLASSES}")
         values = _values_of(spec)

@@ -1,25 +1,25 @@
 """A user's own images, with boxes, masks or both."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mmxconn.datasets.base import FrameDataset
-from mmxconn.datasets.folder.class_names import ClassNames, MaskClasses, make_palette
-from mmxconn.datasets.folder.pairing import Locations, Pairing
-from mmxconn.datasets.formats.file_names import files_in
-from mmxconn.datasets.formats.masks import IGNORED, read_mask_values
-from mmxconn.datasets.formats.yolo.description import name_files_near
+from mmxconn.datasets.base import FrameDataset, data_folder
+from mmxconn.datasets.folder.class_names import make_palette
+from mmxconn.datasets.folder.labels import Labels, LabelSettings
+from mmxconn.datasets.folder.locations import Layout
+from mmxconn.datasets.folder.mask_files import any_mask_has_a_one
+from mmxconn.datasets.folder.objects import draw_classes, draw_instances
+from mmxconn.datasets.folder.pairing import Pairing
+from mmxconn.datasets.folder.unlabelled import unlabelled_frames
+from mmxconn.datasets.formats.masks import IGNORED, read_mask_instances
+from mmxconn.datasets.formats.video_frames import read_video_frame
 from mmxconn.datasets.listing import Findings
 from mmxconn.datasets.splits.splitting import Splitting
-from mmxconn.datasets.subsample import evenly_spaced
 from mmxconn.errors import InputError
 from mmxconn.registry import DATASETS
-
-_MASKS_INSPECTED = 100
 
 
 @DATASETS.register_module()
@@ -31,13 +31,17 @@ class FolderDataset(FrameDataset):
     def __init__(
         self,
         *,
-        images: str,
-        boxes: str | None = None,
+        data: str | None = None,
+        images: str | None = None,
+        boxes: str | bool | None = None,
         box_classes: Sequence[str] = (),
         box_format: str | None = None,
-        masks: str | None = None,
+        crowds: str | None = None,
+        masks: str | bool | None = None,
         mask_classes: Sequence[str] | Mapping[str, Any] = (),
         mask_suffix: str = "",
+        image_suffix: str = "",
+        instance_ids: bool = False,
         merge: Mapping[str, str] | None = None,
         ignore: Sequence[str] = (),
         background: Sequence[str] = (),
@@ -46,72 +50,104 @@ class FolderDataset(FrameDataset):
         test_share: float = 0.2,
         folders: str | Mapping[str, str] | None = None,
         columns: tuple[float, float] = (0, 1),
+        frames_per_second: float = 2,
         data_root: str = "",
         **kwargs: Any,
     ) -> None:
-        if not boxes and not masks:
-            raise InputError(f"the dataset of {images} needs `boxes`, `masks` or both")
         if not 0 <= test_share <= 1 or not 0 <= columns[0] < columns[1] <= 1:
             raise InputError(
                 f"expected shares of 0 to 1: test_share={test_share}, columns={columns}"
             )
-        self._paths = dict(images=images, boxes=boxes, masks=masks, only=only)
-        if not set(test or ()) <= set(self._paths):
-            raise InputError(f"`test` has {list(test or ())}; it takes {list(self._paths)}")
-        merge, ignore = merge or {}, [ignore] if isinstance(ignore, str) else ignore
-        background = [background] if isinstance(background, str) else background
-        self._boxes = None
-        if boxes:
-            self._boxes = ClassNames("box_classes", box_classes, merge, ignore, background)
-        elif background:
-            raise InputError(f"the dataset of {images} has `background`, which is for boxes")
-        self._masks = MaskClasses(mask_classes, merge, ignore) if masks else None
-        self._check_names(merge, ignore)
-        self.tasks = ("det",) * bool(boxes) + ("seg",) * bool(masks)
-        self._box_format, self._mask_suffix = box_format, mask_suffix
+        if not frames_per_second > 0:
+            raise InputError(f"frames_per_second is {frames_per_second}; expected more than 0")
+        root = data_folder() / Path(data_root).expanduser()
+        if data:
+            others = (images, only, test, image_suffix, mask_suffix)
+            if any(others) or {boxes, masks} - {None, True, False}:
+                raise InputError(
+                    f"{data} says where its files lie. Beside `data`, `boxes` and `masks` are True "
+                    "or False, and `images`, `only`, `test` and the suffixes are left out."
+                )
+            layout = Layout.of_export(root / Path(data).expanduser(), boxes, masks)
+        elif images:
+            paths = dict(images=images, boxes=boxes, masks=masks, only=only)
+            layout = Layout.of_paths(
+                root, paths, test, image_suffix=image_suffix, mask_suffix=mask_suffix
+            )
+        else:
+            raise InputError("a FolderDataset needs `images`, or a whole export as `data`")
+        settings = LabelSettings(
+            box_classes=box_classes or (),
+            mask_classes=mask_classes or (),
+            merge=merge or {},
+            ignore=[ignore] if isinstance(ignore, str) else ignore,
+            background=[background] if isinstance(background, str) else background,
+            box_format=box_format,
+            crowds=crowds,
+        )
+        self.labels, self._layout = Labels(layout, settings), layout
+        self.tasks = ("det",) * bool(self.labels.boxes) + ("seg",) * bool(self.labels.masks)
         self._test, self._columns = test, columns
+        self._instance_ids, self._frames_per_second = instance_ids, frames_per_second
         self._splitting = Splitting(test_share, folders)
-        self.has_named_test_set = (bool(test) or test_share == 1) and not kwargs.get("fold")
-        super().__init__(data_root=data_root, metainfo=self.task_metainfo(self.tasks[0]), **kwargs)
-
-    def _check_names(self, merge: Mapping[str, str], ignore: Sequence[str]) -> None:
-        """With boxes, a name may be one that only the files hold. With masks, it is a typo."""
-        if self._masks and not self._boxes:
-            for name in [*merge, *ignore]:
-                if name not in self._masks.given:
-                    raise InputError(f"`merge` or `ignore` has {name!r}, but mask_classes doesn't")
+        is_named = bool(test) or any(part.split in ("val", "test") for part in layout.parts)
+        self.has_named_test_set = (is_named or test_share == 1) and not kwargs.get("fold")
+        metainfo = self.task_metainfo(self.tasks[0] if self.tasks else "det")
+        super().__init__(data_root=data_root, metainfo=metainfo, **kwargs)
 
     def task_metainfo(self, task: str) -> dict:
-        if task == "seg" and self._masks:
-            return dict(classes=self._masks.classes, palette=self._masks.palette)
-        classes = self._boxes.classes if self._boxes else ()
+        if task == "seg" and self.labels.masks:
+            return dict(classes=self.labels.masks.classes, palette=self.labels.masks.palette)
+        classes = self.labels.boxes.classes if self.labels.boxes else ()
         return dict(classes=classes, palette=make_palette(len(classes)))
 
     def missing(self, what: str) -> InputError:
         return InputError(
-            f"{self.root / str(self._paths['images'])}: {what} with labels "
+            f"{self._layout.parts[0].images}: {what} with labels "
             f"(test_share is {self._splitting.test_share})"
         )
 
     def input_paths(self, test_set: bool) -> list[Path]:
-        where = self._locations(test_set)
-        paths = [where.images, where.boxes, where.masks, where.only]
-        if where.boxes:
-            paths += name_files_near(where.boxes)
-        return [path for path in (*paths, self._locations(not test_set).masks) if path]
+        parts = self._layout.test_parts if test_set else self._layout.parts
+        paths = [path for part in parts for path in (part.images, part.only) if path]
+        return paths + self._layout.label_paths()
 
     def list_frames(self, test_set: bool, findings: Findings) -> Iterator[dict]:
-        where = self._locations(test_set)
-        pairing = Pairing(where, self._box_format, self._boxes, self._mask_suffix, findings)
-        if self._masks:
-            findings.facts["white_is_a_class"] = self._white_is_a_class(self._masks)
-        return map(self._within_columns, pairing.frames())
+        if not self.tasks:
+            where = self._layout.parts[0]
+            return unlabelled_frames(where, self.labels, self._frames_per_second, findings)
+        return map(self._within_columns, self._labelled_frames(test_set, findings))
+
+    def _labelled_frames(self, test_set: bool, findings: Findings) -> Iterator[dict]:
+        findings.warnings += [f"Skipped: {each}" for each in self._layout.skipped]
+        parts = self._layout.test_parts if test_set else self._layout.parts
+        listed: dict[str, str | None] = {}
+        # An image that an export has in two splits is never trained on.
+        for where in sorted(parts, key=lambda part: (part.split == "train", part.split == "val")):
+            repeated = 0
+            for frame in Pairing(where, self.labels, findings).frames():
+                if frame["img_id"] in listed:
+                    repeated += listed[frame["img_id"]] != where.split
+                else:
+                    listed[frame["img_id"]] = where.split
+                    yield frame
+            if repeated:
+                findings.warnings.append(
+                    f"{where.only or where.images}: {repeated} images are in another split too, "
+                    f"and are left out of {where.split}."
+                )
+        findings.facts["white_is_a_class"] = self._white_is_a_class()
 
     def choose_frames(self) -> np.ndarray:
+        if not self.tasks:  # nothing could be scored, so nothing is held out
+            self.listing = self.listed(test_set=False)
+            if not len(self.listing) and not self.faults:
+                raise InputError(f"{self._layout.parts[0].images}: holds no images or videos")
+            return np.arange(len(self.listing) if self.split == "train" else 0)
         is_listed_apart = bool(self._test) and self.split == "test" and self.fold is None
         self.listing = self.listed(test_set=is_listed_apart)
-        if self._masks:
-            self.mask_labels = labels = self._masks.labels
+        if self.labels.masks:
+            self.mask_labels = labels = self.labels.masks.labels
             if self.listing.findings.facts["white_is_a_class"]:
                 self.mask_labels = {0: labels[0], IGNORED: labels[1]}
         if is_listed_apart:
@@ -122,26 +158,15 @@ class FolderDataset(FrameDataset):
             raise self.missing(f"no {'test' if self.split == 'test' else 'training'} images")
         return rows
 
-    def _locations(self, test_set: bool) -> Locations:
-        paths = {**self._paths, **(self._test if test_set and self._test else {})}
-        return Locations(**{k: self.root / Path(v).expanduser() for k, v in paths.items() if v})
-
-    def _white_is_a_class(self, classes: MaskClasses) -> bool:
+    def _white_is_a_class(self) -> bool:
         """With ids 0 and 1 alone, 255 is either white for class 1, or the usual 'unlabelled'.
 
         Masks of every split decide, so that it means the same in all.
         """
-        if set(classes.labels) != {0, 1, IGNORED} or len(classes.given) != 2:
+        classes = self.labels.masks
+        if not classes or set(classes.labels) != {0, 1, IGNORED} or len(classes.given) != 2:
             return False
-        for folder in dict.fromkeys(self._locations(test_set).masks for test_set in (False, True)):
-            paths = files_in(folder, [".png"]) if folder and folder.is_dir() else []
-            paths = [path for path in paths if path.stem.endswith(self._mask_suffix)]
-            for path in evenly_spaced(paths, _MASKS_INSPECTED):
-                with suppress(InputError):  # reported when the frame is loaded
-                    values = read_mask_values(path)
-                    if values.dtype != bool and (values == 1).any():
-                        return False
-        return True
+        return not any_mask_has_a_one(self._layout.all_parts)
 
     def image_sizes(self) -> np.ndarray:
         sizes = super().image_sizes()
@@ -162,7 +187,11 @@ class FolderDataset(FrameDataset):
         return frame
 
     def decode_image(self, frame: dict) -> np.ndarray:
-        image = super().decode_image(frame)
+        if "frame_number" in frame:
+            place = Path(frame["img_path"]), frame["frame_number"], frame.get("timestamp")
+            image = read_video_frame(*place, self.pixel_range)
+        else:
+            image = super().decode_image(frame)
         if image.shape[:2] != (frame["height"], frame["width"]):
             raise InputError(
                 f"{frame['img_path']}: is {image.shape[1]}x{image.shape[0]} when upright, but its "
@@ -171,7 +200,16 @@ class FolderDataset(FrameDataset):
         return self._cut(image, frame)
 
     def decode_mask(self, frame: dict) -> np.ndarray:
-        return self._cut(super().decode_mask(frame), frame)
+        mask = draw_classes(frame) if "outlines" in frame else super().decode_mask(frame)
+        return self._cut(mask, frame)
+
+    def decode_instances(self, frame: dict) -> np.ndarray | None:
+        if "outlines" in frame:
+            return self._cut(draw_instances(frame), frame)
+        if self._instance_ids and "seg_map_path" in frame:
+            return self._cut(read_mask_instances(frame["seg_map_path"], self.mask_labels), frame)
+        numbers = super().decode_instances(frame)
+        return None if numbers is None else self._cut(numbers, frame)
 
     def _cut(self, pixels: np.ndarray, frame: dict) -> np.ndarray:
         """A mask of another size is left as it is: it may cover just the columns that are used."""

@@ -1,9 +1,8 @@
 """A whole dataset as a tool exports it: where its images and labels lie, for each split."""
 
-import csv
 import os
 from dataclasses import dataclass, field
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from mmxconn.datasets.formats.input_files import InputFile
 from mmxconn.datasets.formats.yolo.description import (
@@ -39,7 +38,7 @@ class Part:
 class Export:
     parts: list[Part]
     description: YoloDescription | None = None
-    mask_classes: dict[str, int] = field(default_factory=dict)  # where the labels are mask files
+    mask_suffix: str = ""  # where the labels are mask files
     skipped: list[str] = field(default_factory=list)
 
 
@@ -96,7 +95,7 @@ def _yolo_part(split: str, place: Path, description: YoloDescription) -> Part:
 def _folder_of_list(path: Path, description: YoloDescription) -> Path:
     """The folder that holds all of the listed images."""
     lines = filter(None, map(str.strip, InputFile.on_disk(path).read_text().splitlines()))
-    examples = {PurePosixPath(line.replace("\\", "/")).parent: line for line in lines}
+    examples = {line.replace("\\", "/").rpartition("/")[0]: line for line in lines}
     folders = []
     for line in examples.values():
         image = path.parent / line if (path.parent / line).exists() else description.locate(line)
@@ -118,18 +117,13 @@ def _from_folders(root: Path) -> Export:
         if each.name.lower() in SPLIT_KEYS and each.is_dir()
     ]
     parts, skipped = [], []
-    mask_classes: dict[str, int] = {}
+    has_masks = any((each / _MASK_CLASSES).is_file() for each in (root, *dict(folders).values()))
     for split, folder in folders or [(None, root)]:
         layouts = ((folder / images, folder / labels) for images, labels in _LAYOUTS)
         images, labels = next(
             (pair for pair in layouts if all(map(Path.exists, pair))), (folder, folder)
         )
-        if (folder / _MASK_CLASSES).is_file():
-            stated = _read_mask_classes(folder / _MASK_CLASSES)
-            if mask_classes and stated != mask_classes:
-                raise InputError(f"{folder / _MASK_CLASSES}: differs from the other splits' list")
-            mask_classes = stated
-        elif not _holds_labels(labels):
+        if not has_masks and not _holds_labels(labels):
             skipped.append(f"{folder}: has no labels")
             continue
         parts.append(Part(split=split, images=images, labels=labels))
@@ -138,12 +132,4 @@ def _from_folders(root: Path) -> Export:
             f"{root}: expected a data.yaml, or labelled images in a folder such as train/. For "
             "another layout, give `images` with `boxes` or `masks`."
         )
-    return Export(parts=parts, mask_classes=mask_classes, skipped=skipped)
-
-
-def _read_mask_classes(path: Path) -> dict[str, int]:
-    lines = InputFile.on_disk(path).read_text().splitlines()
-    rows = [row for row in csv.reader(lines, skipinitialspace=True) if any(row)][1:]
-    if not rows or not all(len(row) == 2 and row[0].strip().isdecimal() for row in rows):
-        raise InputError(f"{path}: expected 'Pixel Value, Class', then a row for each class")
-    return {name.strip(): int(value) for value, name in rows}
+    return Export(parts=parts, mask_suffix="_mask" * has_masks, skipped=skipped)

@@ -1,6 +1,8 @@
 """Decodes label images into class indices."""
 
-from collections.abc import Container, Mapping
+import csv
+from collections import Counter
+from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 
 import cv2
@@ -8,6 +10,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from mmxconn.datasets.formats.images import open_image
+from mmxconn.datasets.formats.input_files import InputFile
 from mmxconn.errors import InputError
 
 IGNORED = 255
@@ -16,6 +19,7 @@ MAX_CLASSES = _UNKNOWN = 254
 MASK_SUFFIXES = (".png", ".tif", ".tiff", ".bmp", ".gif", ".pgm", ".pbm", ".ppm", ".webp")
 JPEG_SUFFIXES = (".jpg", ".jpeg")
 _VISIBLE_DIFFERENCE = 16  # between two greys
+_CLASS_FILES = ("_classes.csv", "labelmap.txt", "class_names.txt")  # Roboflow, CVAT, labelme
 
 Colour = tuple[int, int, int]
 MaskLabels = Mapping[int, int] | Mapping[Colour, int]
@@ -110,6 +114,57 @@ def read_mask(path: str | Path, labels: MaskLabels) -> np.ndarray:
             f"{path}: unknown label values {shown}{more}; expected some of {list(labels)[:40]}"
         )
     return mask
+
+
+def read_mask_instances(path: str | Path, labels: MaskLabels) -> np.ndarray:
+    """A number above 0 for each id or colour of the classes that have several, and 0 elsewhere."""
+    values = read_mask_values(path, as_colours=isinstance(next(iter(labels)), tuple), ids=labels)
+    counts = Counter(label for label in labels.values() if label != IGNORED)
+    of_objects = [_number(value) for value, label in labels.items() if counts[label] > 1]
+    return (values.astype(np.int32) + 1) * np.isin(values, of_objects)
+
+
+def read_palette_indices(path: str | Path) -> dict[Colour, int]:
+    """The index of each colour that a palette image uses, unless the palette repeats it."""
+    with open_image(path) as image:
+        values = image.getpalette() if image.mode == "P" else None
+        colours = list(zip(*((values or [])[start::3] for start in range(3)), strict=True))
+        if all(len(set(colour)) == 1 for colour in colours):  # greys are read by their own rule
+            return {}
+        used = (index for index, count in enumerate(image.histogram()[: len(colours)]) if count)
+        return {colours[index]: index for index in used if colours.count(colours[index]) == 1}
+
+
+def class_files_near(masks: Path) -> list[Path]:
+    paths = (folder / name for folder in (masks, masks.parent) for name in _CLASS_FILES)
+    return [path for path in paths if path.is_file()]
+
+
+def read_classes_near(folders: Sequence[Path]) -> dict[str, int | Colour]:
+    """Each class's id or colour, from the list that a tool saved beside the masks."""
+    found = {near[0]: _read_classes(near[0]) for near in map(class_files_near, folders) if near}
+    if not found:
+        cause = f"set mask_classes, as no {' or '.join(_CLASS_FILES)} names the masks' classes"
+        raise InputError(f"{folders[0]}: {cause if folders[0].exists() else 'no such folder'}")
+    (first, classes), *others = found.items()
+    for path, other in others:
+        if other != classes:
+            raise InputError(f"{path} has {other}, but {first} has {classes}")
+    return classes
+
+
+def _read_classes(path: Path) -> dict:
+    lines = list(filter(None, map(str.strip, InputFile.on_disk(path).read_text().splitlines())))
+    try:
+        if path.name == "_classes.csv":  # under the heading "Pixel Value, Class"
+            rows = csv.reader(lines[1:], skipinitialspace=True)
+            return {name: int(value) for value, name in rows}
+        if path.name == "labelmap.txt":  # name:red,green,blue:parts:actions
+            fields = (line.rsplit(":", 3) for line in lines if not line.startswith("#"))
+            return {name: tuple(map(int, colour.split(","))) for name, colour, _, _ in fields}
+    except ValueError as error:
+        raise InputError(f"{path}: not a list of classes ({error}); set mask_classes") from error
+    return {name: number for number, name in enumerate(lines)}
 
 
 def _number(value: int | Colour) -> int:

@@ -20,7 +20,7 @@ def read(tmp_path):
         for name, text in files.items():
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(text)
-        found = BoxFiles.find(tmp_path / root, format, names, also_known)
+        found = BoxFiles.find(tmp_path / root, format, names, also_known=also_known)
         return [image for path in found.files for image in found.read(path)]
 
     return read

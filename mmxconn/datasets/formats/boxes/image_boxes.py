@@ -31,4 +31,5 @@ class ImageBoxes:
     boxes: list[LabelledBox] = field(default_factory=list)
     stated_size: Size | None = None
     normalised: bool = False
+    is_layered: bool = False  # whether later outlines lie on earlier ones
     skipped: list[str] = field(default_factory=list)  # shapes without area, such as points

@@ -59,7 +59,7 @@ class SeqVideo:
         if len(header) < HEADER_SIZE or _LENGTH.unpack_from(header)[0] != MAGIC:
             raise InputError(f"{path}: not a Norpix .seq file")
         (version,) = struct.unpack_from("<i", header, 28)
-        self.width, self.height, bits, self._real_bits, stated_size, kind, count, _, step = (
+        self.width, self.height, bits, self.real_bits, stated_size, kind, count, _, step = (
             struct.unpack_from("<9I", header, 548)
         )
         (self.fps,) = struct.unpack_from("<d", header, 584)
@@ -110,7 +110,7 @@ class SeqVideo:
 
     def __getitem__(self, number: int) -> SeqFrame:
         offset, size = self._spans[number].tolist()
-        return SeqFrame(self.path, number, offset, size, self._raw_shape, self._real_bits)
+        return SeqFrame(self.path, number, offset, size, self._raw_shape, self.real_bits)
 
 
 def _u32_at(file: BinaryIO, position: int) -> int:

@@ -74,7 +74,7 @@ def _image(
                 drawn.append(Drawn(_shape(shape), owner.attrib["label"], group, place))
         elif shape.tag != "tag":
             skipped.append(f"{place}: a <{shape.tag}> has no area")
-    return ImageBoxes(name, place, objects_of(drawn), size, skipped=skipped)
+    return ImageBoxes(name, place, objects_of(drawn), size, is_layered=True, skipped=skipped)
 
 
 def _shape(element: Element) -> Shape:

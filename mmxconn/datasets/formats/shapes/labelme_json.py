@@ -35,7 +35,9 @@ def read_labelme_json(path: Path, image_name: str) -> ImageBoxes:
     with naming_faults(f"{path}, imageWidth and imageHeight"):
         width, height = (int(content.get(side) or 0) for side in ("imageWidth", "imageHeight"))
     size = (width, height) if width > 0 and height > 0 else None
-    return ImageBoxes(image_name, str(path), objects_of(drawn), size, skipped=skipped)
+    return ImageBoxes(
+        image_name, str(path), objects_of(drawn), size, is_layered=True, skipped=skipped
+    )
 
 
 def _shape(kind: str, entry: dict, place: str) -> Shape:

@@ -15,7 +15,7 @@ from pycocotools import mask as coco_mask
 from mmxconn.errors import InputError
 
 _HEADER = struct.Struct("<cI")  # the part's kind, and its length
-_POLYGON, _POLYGON_OF_SHARES, _BITMAP = b"P", b"S", b"B"
+_POLYGON, _POLYGON_OF_SHARES, _BITMAP, _WHOLE_BITMAP = b"P", b"S", b"B", b"W"
 _WINDOW = struct.Struct("<4i")  # a bitmap's left, top, width and height
 _MAX_PIXELS = 2**28
 _RUN_LENGTH_CODE = re.compile(r"[0-o]*[0-O]")
@@ -51,7 +51,7 @@ def from_coco(segmentation: Any) -> bytes:
         counts = coco_mask.frPyObjects(segmentation, height, width)["counts"].decode()
     if not _RUN_LENGTH_CODE.fullmatch(counts):
         raise ValueError("'counts' is not a run-length code")
-    return _part(_BITMAP, _WINDOW.pack(0, 0, width, height) + counts.encode())
+    return _part(_WHOLE_BITMAP, _WINDOW.pack(0, 0, width, height) + counts.encode())
 
 
 def check_runs(width: int, height: int, runs: Sequence[int] | None) -> None:
@@ -82,15 +82,41 @@ def _part(kind: bytes, content: bytes) -> bytes:
     return _HEADER.pack(kind, len(content)) + content
 
 
-def patches(outline: bytes, size: tuple[int, int], place: str) -> Iterator[Patch]:
-    """The pixels of each part that lie in an image of this width and height."""
+def _parts(outline: bytes) -> Iterator[tuple[bytes, bytes]]:
     position = 0
     while position < len(outline):
         kind, length = _HEADER.unpack_from(outline, position)
         position += _HEADER.size + length
-        content = outline[position - length : position]
-        if kind == _BITMAP:
+        yield kind, outline[position - length : position]
+
+
+def coco_box(outline: bytes) -> list[float]:
+    """The x, y, width and height around what `from_coco` gave."""
+    points = []
+    for kind, content in _parts(outline):
+        if kind == _POLYGON:
+            points.append(np.frombuffer(content, "<f4").reshape(-1, 2))
+        else:
+            return coco_mask.toBbox(_code(content)).tolist()
+    low, high = np.concatenate(points).min(axis=0), np.concatenate(points).max(axis=0)
+    return [*low.tolist(), *(high - low).tolist()]
+
+
+def _code(content: bytes) -> Any:
+    _, _, width, height = _WINDOW.unpack_from(content)
+    return dict(size=[height, width], counts=content[_WINDOW.size :])
+
+
+def patches(outline: bytes, size: tuple[int, int], place: str) -> Iterator[Patch]:
+    """The pixels of each part that lie in an image of this width and height."""
+    for kind, content in _parts(outline):
+        if kind in (_BITMAP, _WHOLE_BITMAP):
             left, top, inside = _decode_bitmap(content, place)
+            if kind == _WHOLE_BITMAP and inside.shape != size[::-1]:
+                raise InputError(
+                    f"{place}: a mask is {inside.shape[1]}x{inside.shape[0]}, but the image is "
+                    f"{size[0]}x{size[1]}"
+                )
         else:
             points = np.frombuffer(content, "<f4").reshape(-1, 2).astype(float)
             points *= size if kind == _POLYGON_OF_SHARES else 1
@@ -102,7 +128,7 @@ def patches(outline: bytes, size: tuple[int, int], place: str) -> Iterator[Patch
 
 def _decode_bitmap(content: bytes, place: str) -> tuple[int, int, np.ndarray]:
     left, top, width, height = _WINDOW.unpack_from(content)
-    code: Any = dict(size=[height, width], counts=content[_WINDOW.size :])
+    code = _code(content)
     try:
         inside = coco_mask.decode(code) != 0
         if inside.sum() != coco_mask.area(code):

@@ -11,6 +11,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps, PngImagePlugin, TiffImagePlugin
 
 from mmxconn.datasets.formats.file_names import IMAGE_SUFFIXES
+from mmxconn.datasets.formats.jpeg_size import plain_jpeg_size
 from mmxconn.errors import InputError
 
 _ORIENTATION = ExifTags.Base.Orientation
@@ -45,6 +46,8 @@ def open_image(name: str | Path, content: bytes | None = None) -> Iterator[Image
 
 def read_image_size(path: Path) -> tuple[int, int]:
     """The width and height when upright, from the header."""
+    if size := plain_jpeg_size(path):
+        return size
     with open_image(path) as image:
         if image.format == "TIFF":  # Pillow turns these upright as it decodes them
             image.load()

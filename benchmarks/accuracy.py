@@ -13,9 +13,10 @@ from tabulate import tabulate
 from mmxconn.apis import MultiTaskInferencer
 from mmxconn.apis.config_files import load_config
 from mmxconn.apis.export import export
-from mmxconn.config.derive import used_sources
-from mmxconn.config.sources import Source
+from mmxconn.config.resolving import read_launch
+from mmxconn.config.sources import Source, read_sources
 from mmxconn.datasets.subsample import evenly_spaced
+from mmxconn.evaluation.metrics.building import build_metric
 
 _SHOWN = ("miss_rate", "AP50", "mIoU", "person_IoU")
 _PATHS = ("fp32", "default", "int8")
@@ -23,8 +24,12 @@ _CALIBRATION_IMAGES_A_SOURCE = 16
 
 
 def score(inferencer: MultiTaskInferencer, source: Source) -> dict[str, float]:
-    dataset = source.build("test")
-    metrics = source.build_metrics(dataset)
+    dataset = source.frames("test")
+    metrics = [
+        build_metric(settings, source.name, source.class_info(task))
+        for task, own in source.metrics_by_task.items()
+        for settings in own
+    ]
     for index in range(len(dataset)):
         found = inferencer.predict(dataset.load_frame(index)["img"], source.tasks)
         sample: dict[str, Any] = dataset[index]["data_samples"].to_dict()
@@ -48,8 +53,10 @@ def main() -> None:
     MMLogger.get_current_instance().setLevel(logging.WARNING)
     cfg = load_config(args.config)
     photos = []
-    for source in used_sources(cfg, "train"):
-        paths = [Path(frame["img_path"]) for frame in source.build("train").frames()]
+    launch = read_launch(cfg)
+    sources = read_sources(launch.config, launch.origin)
+    for source in (each for each in sources if "train" in each.splits):
+        paths = [Path(frame["img_path"]) for frame in source.frames("train").frames()]
         photos += evenly_spaced(paths, _CALIBRATION_IMAGES_A_SOURCE)
     rows = []
     with tempfile.TemporaryDirectory() as folder:
@@ -59,7 +66,7 @@ def main() -> None:
                 print(export(args.checkpoint, path, int8_images=photos))
             inferencer = MultiTaskInferencer(path, precision="fp32" if name == "fp32" else "auto")
             rows.append({"Run as": name})
-            for source in used_sources(cfg, "test"):
+            for source in (each for each in sources if "test" in each.splits):
                 rows[-1] |= score(inferencer, source)
     print(tabulate(rows, "keys", "github", ".2f"))
 

@@ -20,6 +20,7 @@ from mmengine.structures import InstanceData
 from tabulate import tabulate
 
 from mmxconn.apis.config_files import load_config
+from mmxconn.apis.runners import build_testing_runner
 from mmxconn.engine.allocator import reuse_freed_memory
 from mmxconn.engine.cascade.thresholds import true_detections
 from mmxconn.errors import InputError, exit_on_input_error
@@ -27,7 +28,6 @@ from mmxconn.evaluation.bootstrap import Bootstrap, bootstrap
 from mmxconn.evaluation.metrics import MissRate
 from mmxconn.models import ChainedCascadeRoIHead
 from mmxconn.models.roi_heads.rejection import goes_on_in_training
-from mmxconn.training.runners import testing_runner
 
 
 class Tested(NamedTuple):
@@ -52,7 +52,7 @@ def recording(head: Any) -> Iterator[list[tuple]]:
 def run_test(config: str, checkpoint: str, options: dict, *, record: bool = False) -> Tested:
     with tempfile.TemporaryDirectory() as work_dir:
         cfg = load_config(config, {"log_level": "ERROR", **options}, work_dir)
-        runner = testing_runner(cfg, checkpoint)
+        runner = build_testing_runner(cfg, checkpoint)
         head = getattr(runner.model, "roi_head", None)
         if record and not isinstance(head, ChainedCascadeRoIHead):
             raise InputError(f"{config}: the model has no ChainedCascadeRoIHead")

@@ -25,7 +25,6 @@ sources = dict(
     ),
 )
 num_workers = 0
-inference_scale = 1.0
 
 optim_wrapper = dict(optimizer=dict(lr=4e-4))
 train_cfg = dict(max_iters=10, interval=3, val_interval=5)

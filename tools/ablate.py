@@ -31,7 +31,7 @@ def main() -> None:
         if args.max_iters is not None:
             limit_iterations(cfg, args.max_iters)
 
-        from mmxconn.ablation.study import ablate  # loads torch
+        from mmxconn.apis.ablate import ablate  # loads torch
 
         report = ablate(cfg, args.variants, seeds=args.seeds, folds=args.folds)
         print(f"\n{report.read_text(encoding='utf-8')}\nSaved as {report}, with a CSV and figures.")

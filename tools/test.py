@@ -8,13 +8,16 @@ def main() -> None:
     parser = config_parser(__doc__)
     parser.add_argument("checkpoint", help="a checkpoint file, such as work_dirs/CONFIG/final.pth")
     parser.add_argument("--show-dir", help="save each frame's truth beside its prediction here")
+    parser.add_argument(
+        "--include-trained", action="store_true", help="also score images that it has trained on"
+    )
     args = parser.parse_args()
     with exit_on_input_error():
         cfg = config_from(args)
 
         from mmxconn.apis.test import test  # loads torch, which --help should not wait for
 
-        test(cfg, args.checkpoint, show_dir=args.show_dir)
+        test(cfg, args.checkpoint, show_dir=args.show_dir, include_trained=args.include_trained)
 
 
 if __name__ == "__main__":

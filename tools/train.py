@@ -1,6 +1,12 @@
 """Train a model. A joint config runs three steps: detector, segmenter, then both joined."""
 
-from mmxconn.apis.command_line import apply_resume, config_from, config_parser, limit_iterations
+from mmxconn.apis.command_line import (
+    apply_resume,
+    config_from,
+    config_parser,
+    limit_iterations,
+    turn_on_mixed_precision,
+)
 from mmxconn.errors import exit_on_input_error
 
 
@@ -23,8 +29,8 @@ def main() -> None:
     with exit_on_input_error():
         cfg = config_from(args)
         apply_resume(cfg, args.resume)
-        if args.amp and "sources" not in cfg:
-            cfg.optim_wrapper.update(type="AmpOptimWrapper", loss_scale="dynamic")
+        if args.amp:
+            turn_on_mixed_precision(cfg)
         if args.max_iters is not None:
             limit_iterations(cfg, args.max_iters)
 

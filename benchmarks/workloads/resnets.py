@@ -10,7 +10,7 @@ from mmengine.device import get_device
 from mmengine.model import BaseModel, revert_sync_batchnorm
 from mmengine.registry import DefaultScope
 
-from mmxconn.apis.config_files import expanded
+from mmxconn.config.expanding import expanded
 from mmxconn.datasets.formats.images import read_image
 from mmxconn.engine.allocator import reuse_freed_memory
 from mmxconn.registry import MODELS

@@ -20,11 +20,11 @@ from mmengine.optim import build_optim_wrapper
 from mmengine.registry import DefaultScope
 
 from mmxconn.apis.config_files import load_config
-from mmxconn.config.sources import read_sources
+from mmxconn.apis.runners import build_training_runner
+from mmxconn.config.resolving import plan_training, read_launch
 from mmxconn.datasets.synthetic.files import write_caltech
 from mmxconn.engine.allocator import reuse_freed_memory
 from mmxconn.registry import MODELS
-from mmxconn.training.runners import training_runner
 from workloads import FP32, STOCK, Setup
 
 CONFIG = Path(__file__).resolve().parents[2] / "configs" / "xconn" / "caltech_cityscapes.py"
@@ -43,6 +43,7 @@ def _config(path: str, setup: Setup) -> Config:
         "optim_wrapper.optimizer.lr": 1e-6,
         "optim_wrapper.type": "AmpOptimWrapper" if setup.amp else "OptimWrapper",
         "train_cfg.interval": 1,
+        "single_task": None,
         "num_workers": 0,
         "log_level": "ERROR",
     }
@@ -51,8 +52,8 @@ def _config(path: str, setup: Setup) -> Config:
 
 def _stock_patches(cfg: Config, name: str) -> Iterator[dict]:
     """From frames converted to the files that upstream needs. Each patch decodes its frame."""
-    (source,) = (each for each in read_sources(cfg) if each.name == name)
-    dataset, entries = source.build("train"), []
+    (source,) = (each for each in plan_training(read_launch(cfg)).sources if each.name == name)
+    dataset, entries = source.frames("train"), []
     for index in range(min(len(dataset), 8)):
         frame, file = dataset.load_frame(index), Path(cfg.work_dir, f"{name}{index}")
         if name == "caltech":
@@ -98,7 +99,7 @@ def iterations(path: str, setup: Setup) -> Callable[[], object]:
     if path == STOCK:
         step, loaders = _train_step(cfg), [_stock_patches(cfg, name) for name in cfg.sources]
         return lambda: [step([*itertools.islice(each, _PATCHES_AN_ITERATION)]) for each in loaders]
-    runner = training_runner(cfg)
+    runner = build_training_runner(cfg)
     runner.optim_wrapper = runner.build_optim_wrapper(runner.optim_wrapper)
     runner.param_schedulers = runner.build_param_scheduler(runner.param_schedulers)
     runner.model.init_weights()
@@ -115,7 +116,8 @@ def patches(path: str, setup: Setup) -> Callable[[], object]:
         loader = _stock_patches(cfg, "cityscapes")
     else:
         reuse_freed_memory()  # workers inherit this from the training process
-        dataset = read_sources(cfg)[1].build("train")
+        network = plan_training(read_launch(cfg)).network
+        dataset = network.sources[1].frames(**network.training_dataset(network.sources[1]))
         indices = itertools.cycle(np.arange(min(len(dataset), 8)).tolist())
         loader = (patch for index in indices for patch in dataset[index])
     return lambda: list(itertools.islice(loader, 16))

@@ -19,4 +19,3 @@ sources = dict(
         splits=["test"],
     ),
 )
-del _not_people  # as a setting, it would keep the parent's steps from being reused

@@ -25,7 +25,6 @@ sources = dict(
     ),
 )
 num_workers = 0
-inference_scale = 1.0  # for the frames of 384x192
 
 optim_wrapper = dict(optimizer=dict(lr=2e-4))
 train_cfg = dict(max_iters=300, interval=dict(default=10), val_interval=150)

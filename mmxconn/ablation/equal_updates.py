@@ -1,81 +1,75 @@
 """Sets a variant's length, so that it trains on no task for longer than the baseline does."""
 
+import copy
 from bisect import bisect_left
-from typing import Any
+from collections.abc import Callable
 
-from mmengine.config import Config
-
-from mmxconn.apis.config_files import overlaid
-from mmxconn.config.derive import tuned_sources, tuned_tasks
-from mmxconn.datasets.sampling.sampler import DEFAULT_INTERVAL, counts_by_source
+from mmxconn.compat.config_trees import merged, nested_dicts
+from mmxconn.config.plan import Network, Plan
+from mmxconn.datasets.sampling.turns import DEFAULT_INTERVAL, Turns
 from mmxconn.errors import InputError
 
+_LONGEST_RUN = 2**31
 # The arguments of mmengine's schedulers that count iterations.
 _ITERATION_KEYS = {"begin", "end", "milestones", "T_max", "step_size", "total_steps", "periods"}
 
-Turns = list[tuple[set[str], int]]  # one round: each turn's tasks, and its length
+
+def updates_by_task(network: Network) -> dict[str, int]:
+    """How many of its iterations have each tuned task's loss."""
+    return _update_counter(network)(network.loop["max_iters"])
 
 
-def updates_by_task(cfg: Config) -> dict[str, int]:
-    """How many of the joined step's iterations have each tuned task's loss."""
-    return _updates(_turns(cfg), cfg.train_cfg.max_iters)
+def _update_counter(network: Network) -> Callable[[int], dict[str, int]]:
+    sources = network.tuned_sources
+    turns = Turns(
+        {source.name: source.frames("train") for source in sources},
+        network.loop.get("interval", DEFAULT_INTERVAL),
+        network.source_weights(),
+    )
+
+    def updates(iterations: int) -> dict[str, int]:
+        batches, total = turns.batches(iterations), max if turns.are_together else sum
+        return {
+            task: total(counts)
+            for task in network.tuned_tasks
+            if (counts := [batches[source.name] for source in sources if task in source.tasks])
+        }
+
+    return updates
 
 
-def with_updates_of(cfg: Config, baseline: dict[str, int]) -> Config:
-    """The longest run within the baseline's updates, with its schedule stretched to fit."""
-    turns = _turns(cfg)
+def with_updates_of(plan: Plan, baseline: dict[str, int]) -> dict:
+    """The config of the longest run within the baseline's updates, with its schedule to fit."""
+    updates = _update_counter(plan.network)
 
     def is_too_long(length: int) -> bool:
-        return any(count > baseline[task] for task, count in _updates(turns, length).items())
+        return any(count > baseline[task] for task, count in updates(length).items())
 
-    bound = (max(baseline.values()) + 1) * sum(length for _, length in turns)
-    length = bisect_left(range(bound + 1), True, key=is_too_long) - 1
-    for task, count in _updates(turns, length).items():
+    length = bisect_left(range(_LONGEST_RUN), True, key=is_too_long) - 1
+    for task, count in updates(length).items():
         if not count and (baseline[task] or not length):
             raise InputError(
                 f"it would never train on {task} within the baseline's updates, {baseline}; "
                 "shorten train_cfg.interval, or raise train_cfg.max_iters"
             )
-    return cfg if length == cfg.train_cfg.max_iters else _stretched(cfg, length)
+    is_as_long = length == plan.network.loop["max_iters"]
+    return plan.config if is_as_long else _stretched(plan.config, length)
 
 
-def _turns(cfg: Config) -> Turns:
-    sources = {source.name: source for source in tuned_sources(cfg)}
-    tasks = {name: set(source.tasks) & set(tuned_tasks(cfg)) for name, source in sources.items()}
-    interval = cfg.train_cfg.get("interval", DEFAULT_INTERVAL)
-    if interval is None:
-        return [(set().union(*tasks.values()), 1)]
-    lengths = counts_by_source("interval", interval, sources)
-    return [(tasks[name], length) for name, length in lengths.items()]
-
-
-def _updates(turns: Turns, iterations: int) -> dict[str, int]:
-    rounds, left = divmod(iterations, sum(length for _, length in turns))
-    counts: dict[str, int] = {}
-    for tasks, length in turns:
-        for task in sorted(tasks):
-            counts[task] = counts.get(task, 0) + rounds * length + min(left, length)
-        left = max(0, left - length)
-    return counts
-
-
-def _stretched(cfg: Config, length: int) -> Config:
-    before, schedulers = cfg.train_cfg.max_iters, cfg.get("param_scheduler")
-    cfg = overlaid(cfg, dict(train_cfg=dict(max_iters=length)))
+def _stretched(config: dict, length: int) -> dict:
+    before, schedulers = config["train_cfg"]["max_iters"], config.get("param_scheduler")
+    config = merged(config, dict(train_cfg=dict(max_iters=length)))
     # The single-task steps inherit both settings, and have to stay the baseline's.
-    for step in filter(lambda step: step is not None, (cfg.get("single_task") or {}).values()):
-        step.setdefault("train_cfg", {})
-        step["train_cfg"].setdefault("max_iters", before)
+    for step in filter(lambda step: step is not None, (config.get("single_task") or {}).values()):
+        step.setdefault("train_cfg", {}).setdefault("max_iters", before)
         if schedulers:
-            step.setdefault("param_scheduler", schedulers)
-    if schedulers:
-        cfg.param_scheduler = _scaled(schedulers, length / before)
-    return cfg
+            step.setdefault("param_scheduler", copy.deepcopy(schedulers))
 
+    def scaled(count: int) -> int:
+        return count and max(1, round(count * length / before))
 
-def _scaled(value: Any, factor: float, key: str = "") -> Any:
-    if isinstance(value, dict):
-        return {name: _scaled(item, factor, name) for name, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_scaled(item, factor, key) for item in value]
-    return max(1, round(value * factor)) if key in _ITERATION_KEYS and value else value
+    for scheduler in nested_dicts(config.get("param_scheduler")):
+        for key in _ITERATION_KEYS & set(scheduler):
+            is_list = isinstance(value := scheduler[key], list | tuple)
+            scheduler[key] = list(map(scaled, value)) if is_list else scaled(value)
+    return config

@@ -2,43 +2,40 @@
 
 from pathlib import Path
 
-from mmengine.config import Config
-
-from mmxconn.apis.train import single_task_steps
-from mmxconn.config.derive import model_tasks, used_sources
+from mmxconn.config.plan import Network, Plan
 from mmxconn.errors import InputError
-from mmxconn.training.checks import naming_mistakes
+
+NEEDS_BOTH_TASKS = "a study needs both heads, and boxes and masks to train"
 
 
-def check_config(cfg: Config, *, cross_validated: bool) -> None:
-    with naming_mistakes(cfg, "sources"):
-        trained = used_sources(cfg, "train") if "sources" in cfg else []
-        is_joint = {task for source in trained for task in source.tasks} == {"det", "seg"}
-    if not is_joint or len(model_tasks(cfg)) < 2:
-        raise InputError(f"{cfg.filename}: a study needs both heads, and boxes and masks to train")
-    connect = cfg.model.backbone.get("connect")
-    if (connect is not None and not connect) or cfg.train_cfg.get("tasks"):
+def check_config(plan: Plan, *, cross_validated: bool) -> None:
+    network = plan.network
+    if len({task for source in network.sources_of("train") for task in source.tasks}) < 2 or (
+        len(network.tasks) < 2
+    ):
+        raise InputError(f"{plan.origin}: {NEEDS_BOTH_TASKS}")
+    connect = network.model["backbone"].get("connect")
+    if (connect is not None and not connect) or network.loop.get("tasks"):
         raise InputError(
-            f"{cfg.filename}: is a baseline itself, with connect=[] or train_cfg.tasks, and every "
+            f"{plan.origin}: is a baseline itself, with connect=[] or train_cfg.tasks, and every "
             "variant would inherit that. Run the study on the cross-connected config."
         )
-    if cfg.get("load_from") or cfg.get("resume_from"):
+    if network.load_from or plan.resume_from:
         raise InputError(
-            f"{cfg.filename}: starts from a joined checkpoint, so no variant would be single-task. "
+            f"{plan.origin}: starts from a joined checkpoint, so no variant would be single-task. "
             "Give each task's start as single_task.det.checkpoint and single_task.seg.checkpoint."
         )
-    steps = (cfg.get("single_task") or {}).values()
-    if cross_validated and any(isinstance(step, dict) and step.get("checkpoint") for step in steps):
+    if cross_validated and any(isinstance(each, Path) for each in plan.single_task.values()):
         raise InputError(
-            f"{cfg.filename}: its single-task checkpoints may have trained on every fold, so "
+            f"{plan.origin}: its single-task checkpoints may have trained on every fold, so "
             "cross-validation would score training data. Use --seeds, with test sets held out."
         )
 
 
-def check_variant(cfg: Config, baseline: Config) -> None:
-    if _tests(cfg) != _tests(baseline):
+def check_variant(plan: Plan, baseline: Plan) -> None:
+    if _tests(plan.network) != _tests(baseline.network):
         raise InputError("it changes the test sets or metrics, so its scores can't be compared")
-    own, others = _step_lengths(cfg), _step_lengths(baseline)
+    own, others = _step_lengths(plan), _step_lengths(baseline)
     if any(length > others.get(task, 0) for task, length in own.items()):
         raise InputError(
             f"its single-task steps, {own}, are longer than the baseline's, {others}; "
@@ -46,10 +43,9 @@ def check_variant(cfg: Config, baseline: Config) -> None:
         )
 
 
-def _tests(cfg: Config) -> dict:
-    return {source.name: (source.dataset, source.metrics) for source in used_sources(cfg, "test")}
+def _tests(network: Network) -> dict:
+    return {source.name: (source.dataset, source.metrics) for source in network.sources_of("test")}
 
 
-def _step_lengths(cfg: Config) -> dict[str, int]:
-    steps = single_task_steps(cfg).items()
-    return {task: step.train_cfg.max_iters for task, step in steps if not isinstance(step, Path)}
+def _step_lengths(plan: Plan) -> dict[str, int]:
+    return {network.name: network.loop["max_iters"] for network in plan.networks[:-1]}

@@ -2,80 +2,90 @@
 
 import logging
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 
 from mmengine.config import Config
 from mmengine.logging import print_log
 
 from mmxconn.ablation.equal_updates import updates_by_task, with_updates_of
-from mmxconn.ablation.fairness import check_config, check_variant
+from mmxconn.ablation.fairness import NEEDS_BOTH_TASKS, check_config, check_variant
 from mmxconn.ablation.test_sets import check_test_sets
 from mmxconn.ablation.variant_files import BASELINE
-from mmxconn.apis.config_files import overlaid, with_variant
-from mmxconn.apis.train import check_procedure
-from mmxconn.config.fitting import fitted_to_data
+from mmxconn.compat.config_trees import merged
+from mmxconn.config.expanding import with_variant
+from mmxconn.config.plan import Launch, Plan
+from mmxconn.config.resolving import plan_training, read_launch
 from mmxconn.config.sources import read_sources
 from mmxconn.errors import InputError
 from mmxconn.names import file_stem
 from mmxconn.registry import MODELS, build_in_own_scope
-from mmxconn.training.checks import naming_mistakes
 from mmxconn.training.fingerprint import fingerprint
+from mmxconn.training.record import Record
+from mmxconn.training.run import check_run
+from mmxconn.training.steps.step import Run
 
 MAX_REPEATS = 100
 
 
 @dataclass(frozen=True)
-class Plan:
-    repeats: dict[str, dict[str, Config]]  # by seed or fold, then by variant
+class Study:
+    repeats: dict[str, dict[str, Plan]]  # by seed or fold, then by variant
     left_out: dict[str, str]  # the variants that don't fit the config, each with the reason
     is_cross_validation: bool
 
 
 def plan_study(
-    cfg: Config,
+    launch: Launch,
     variants: Mapping[str, dict],
     *,
     optional: Collection[str],
     seeds: int,
     folds: int | None,
-) -> Plan:
+) -> Study:
     """With `folds`, there is one repeat for each of those in place of `seeds`."""
-    _check_study(cfg, seeds, folds)
-    first_seed = (cfg.get("randomness") or {}).get("seed") or 0
-    runs, left_out = _variant_runs(cfg, variants, optional, (0, folds) if folds else None)
-    repeats: dict[str, dict[str, Config]] = {}
-    known_data: dict[str, str] = {}
+    _check_study(launch, seeds, folds)
+    first_seed = (launch.config.get("randomness") or {}).get("seed") or 0
+    repeats: dict[str, dict[str, Plan]] = {}
+    plans, left_out = _variant_plans(launch, variants, optional, (0, folds) if folds else None)
     for index in range(folds or seeds):
-        if folds and index:  # what is fitted to the data differs from fold to fold
-            runs, _ = _variant_runs(
-                cfg, {name: variants[name] for name in runs}, (), (index, folds)
-            )
+        if folds and index:  # what is measured on the data differs from fold to fold
+            suitable = {name: variants[name] for name in plans}
+            plans, _ = _variant_plans(launch, suitable, (), (index, folds))
         label = f"fold_{index}_of_{folds}" if folds else f"seed_{first_seed + index}"
-        seeded = dict(randomness=dict(seed=first_seed + index), resume=True)
-        repeats[label] = {name: overlaid(run, seeded) for name, run in runs.items()}
-        for name, run in repeats[label].items():
-            folder = f"{file_stem(name)}-{fingerprint(run, known_data)}"
-            run.work_dir = str(Path(cfg.work_dir, label, folder))
-    return Plan(repeats, left_out, is_cross_validation=bool(folds))
+        repeats[label] = {}
+        for name, plan in plans.items():
+            plan = _replanned(plan, dict(randomness=dict(seed=first_seed + index)))
+            folder = launch.work_dir / label / f"{file_stem(name)}-{fingerprint(plan.network)}"
+            config = {**plan.config, "work_dir": str(folder)}
+            repeats[label][name] = replace(plan, config=config, work_dir=folder, resume=True)
+    return Study(repeats, left_out, is_cross_validation=bool(folds))
 
 
-def _variant_runs(
-    cfg: Config,
+def _replanned(plan: Plan, changes: dict) -> Plan:
+    return plan_training(replace(plan, config=merged(plan.config, changes)), plan.measured)
+
+
+def _variant_plans(
+    launch: Launch,
     variants: Mapping[str, dict],
     optional: Collection[str],
     fold: tuple[int, int] | None,
-) -> tuple[dict[str, Config], dict[str, str]]:
-    """The checked configs, and the reason for each `optional` variant that was left out."""
-    runs: dict[str, Config] = {}
+) -> tuple[dict[str, Plan], dict[str, str]]:
+    """The checked plans, and the reason for each `optional` variant that was left out."""
+    plans: dict[str, Plan] = {}
     left_out = {}
     for name, variant in variants.items():
-        run = with_variant(cfg, variant)
         try:
-            run = _prepared(_on_fold(run, fold) if fold else run, runs.get(BASELINE))
+            cfg = with_variant(
+                Config(launch.config, filename=launch.origin, cfg_text="\n"), variant
+            )
+            own = read_launch(cfg)
+            plan = _checked(
+                plan_training(_on_fold(own, fold) if fold else own), plans.get(BASELINE)
+            )
             if name in optional:
-                _check_sharing_trains(run)
-            runs[name] = run
+                _check_sharing_trains(plan)
+            plans[name] = plan
         except InputError as error:
             if name == BASELINE:
                 raise
@@ -83,45 +93,46 @@ def _variant_runs(
                 raise InputError(f"the variant {name}: {error}") from error
             left_out[name] = str(error)
             print_log(f"Leaving out {name}: {error}", "current", logging.WARNING)
-    return runs, left_out
+    return plans, left_out
 
 
-def _check_study(cfg: Config, seeds: int, folds: int | None) -> None:
+def _check_study(launch: Launch, seeds: int, folds: int | None) -> None:
     if not 1 <= seeds <= MAX_REPEATS or (folds is not None and not 2 <= folds <= MAX_REPEATS):
         raise InputError(
             f"a study takes 1 to {MAX_REPEATS} seeds or 2 to {MAX_REPEATS} folds, "
             f"got {seeds if folds is None else folds}"
         )
-    if cfg.get("launcher", "none") != "none":
+    if launch.launcher != "none":
         raise InputError("a study runs in one process; start it without torchrun or --launcher")
-    check_config(cfg, cross_validated=bool(folds))
+    if not launch.has_sources:
+        raise InputError(f"{launch.origin}: {NEEDS_BOTH_TASKS}")
+    check_config(plan_training(launch), cross_validated=bool(folds))
 
 
-def _on_fold(cfg: Config, fold: tuple[int, int]) -> Config:
+def _on_fold(launch: Launch, fold: tuple[int, int]) -> Launch:
     """A part of each training set stands in for its test set. No test set is scored."""
     sources = {
         source.name: dict(dataset=dict(fold=fold), splits=sorted({*source.splits, "test"}))
         if "train" in source.splits
         else None
-        for source in read_sources(cfg)
+        for source in read_sources(launch.config, launch.origin)
     }
-    return overlaid(cfg, dict(sources=sources))
+    return replace(launch, config=merged(launch.config, dict(sources=sources)))
 
 
-def _prepared(cfg: Config, baseline: Config | None) -> Config:
-    with naming_mistakes(cfg, "sources"):
-        cfg = fitted_to_data(cfg)
-    check_procedure(cfg)
+def _checked(plan: Plan, baseline: Plan | None) -> Plan:
+    check_run(Run(plan=plan, record=Record(work_dir=plan.work_dir), resumed=None))
     if baseline is None:
-        check_test_sets(cfg)
-        return cfg
-    check_variant(cfg, baseline)
-    return with_updates_of(cfg, updates_by_task(baseline))
+        check_test_sets(plan.network, plan.origin)
+        return plan
+    check_variant(plan, baseline)
+    config = with_updates_of(plan, updates_by_task(baseline.network))
+    return plan_training(replace(plan, config=config), plan.measured)
 
 
-def _check_sharing_trains(cfg: Config) -> None:
+def _check_sharing_trains(plan: Plan) -> None:
     """Frozen layers are alike in both streams already, so the row would repeat the baseline's."""
-    backbone = build_in_own_scope(MODELS, cfg.model.backbone)
+    backbone = build_in_own_scope(MODELS, plan.network.model["backbone"])
     stream = backbone.streams[backbone.shared_from]
     shared = [
         stream.get_submodule(name) for name in stream.layers_of(slice(backbone.shared_blocks))

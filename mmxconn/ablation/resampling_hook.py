@@ -31,29 +31,19 @@ class ResamplingHook(Hook):
     def __init__(self) -> None:
         self.scores: list[dict[str, Any]] = []
         self.curves: dict[str, dict[str, list[float]]] = {}
-        self._results: dict[Any, list] = {}
-
-    def before_test(self, runner: Any) -> None:
-        # mmengine empties a metric's results before any hook sees them.
-        for metric in runner.test_loop.evaluator.metrics:
-            metric.compute_metrics = partial(self._keep, metric, metric.compute_metrics)
-
-    def _keep(self, metric: Any, compute: Callable[[list], dict], results: list) -> dict:
-        self._results[metric] = list(results)
-        return compute(results)
 
     def after_test_epoch(self, runner: Any, metrics: dict[str, float] | None = None) -> None:
         for source, evaluator in runner.test_loop.evaluators.items():
-            for task, count, scorer in self._scorers(source, evaluator.metrics):
+            results = {metric: runner.test_loop.results[metric] for metric in evaluator.metrics}
+            for task, count, scorer in self._scorers(source, results):
                 resamples = [scorer(draws) for draws in islice(image_draws(count), _RESAMPLES)]
                 for name, value in scorer(np.ones(count, int)).items():
                     resampled = [each.get(name, math.nan) for each in resamples]
                     measured = dict(value=value, resampled=resampled, images=count)
                     self.scores.append(dict(task=task, source=source, name=name, **measured))
 
-    def _scorers(self, source: str, metrics: list) -> Iterator[tuple[str, int, Scorer]]:
-        for metric in metrics:
-            results = self._results[metric]
+    def _scorers(self, source: str, by_metric: dict) -> Iterator[tuple[str, int, Scorer]]:
+        for metric, results in by_metric.items():
             if isinstance(metric, MissRate) and metric.subset_results:
                 headline = metric.subset_results[0]
                 self.curves.setdefault(source, _curve(headline))
@@ -80,7 +70,7 @@ def _instance_scores(
 ) -> dict[str, float]:
     scores = {}
     with suppress(InputError):  # a resample without an instance
-        pooled = DetectionRate.compute_metrics(metric, [np.tensordot(draws, counts, 1)])
+        pooled = metric.compute_metrics([np.tensordot(draws, counts, 1)])
         for name in metric.classes:
             scores[f"{name} IoU"] = pooled[f"{name}_IoU"]
             scores[f"{name} Detection Rate"] = pooled[f"{name}_detection_rate"]

@@ -4,59 +4,46 @@ import gc
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from mmengine.config import Config
 from mmengine.logging import print_log
 
 from mmxconn.ablation.cost import measure_costs
 from mmxconn.ablation.equal_updates import updates_by_task
 from mmxconn.ablation.findings import Finding, compare
-from mmxconn.ablation.planning import Plan, plan_study
+from mmxconn.ablation.planning import Study
 from mmxconn.ablation.resampling_hook import MISS_RATE, ResamplingHook
 from mmxconn.ablation.tables import Report, as_csv, as_markdown
-from mmxconn.ablation.variant_files import BASELINE, PAPER_ROWS, read_variants
-from mmxconn.apis.config_files import expanded, overlaid
-from mmxconn.apis.test import test
-from mmxconn.apis.train import train
+from mmxconn.ablation.variant_files import BASELINE
 from mmxconn.atomic import atomic_write
-from mmxconn.config.derive import used_sources
-from mmxconn.config.run_settings import settings_to_resume
-from mmxconn.engine.checkpoints import open_checkpoint
+from mmxconn.config.decisive import flattened
+from mmxconn.config.plan import Launch, Plan
+from mmxconn.engine.checkpoints import read_meta
 from mmxconn.engine.work_dir import FINAL, first_readable, periodic_checkpoints
 from mmxconn.errors import InputError
 from mmxconn.names import unused_stem
 from mmxconn.training.fingerprint import scoring_fingerprint
+from mmxconn.training.resuming import plan_run
+from mmxconn.training.run import train_run
+from mmxconn.training.testing import run_test, testing_runner
 from mmxconn.visualization.miss_rate_plot import save_mean_curves
 
 
-def ablate(
-    cfg: Config, variants: Sequence[str] | None = None, *, seeds: int = 3, folds: int | None = None
-) -> Path:
-    """Return the Markdown report, which lies in the work dir with the CSV and the figures.
-
-    `variants` are names or files; by default the paper's rows, as far as they fit the model.
-    With `folds`, it is a cross-validation on the training data, and `seeds` plays no part.
-    """
-    work_dir = Path(cfg.work_dir)
-    plan = plan_study(
-        expanded(cfg),
-        read_variants(variants or PAPER_ROWS),
-        optional=() if variants else PAPER_ROWS,
-        seeds=seeds,
-        folds=folds,
-    )
+def run_study(study: Study, launch: Launch) -> Path:
+    """Return the Markdown report."""
+    work_dir = launch.work_dir
     records: dict[str, list[dict]] = {}
-    for label, runs in plan.repeats.items():
+    for label, runs in study.repeats.items():
         for variant, run in runs.items():
             print_log(f"Study: {variant}, {label}, in {run.work_dir}", "current")
             checkpoint = _trained(run, reuse_from=work_dir.absolute().parent)
             records.setdefault(variant, []).append(_tested(run, checkpoint))
             gc.collect()  # a runner is a reference cycle, which holds the model
 
-    report = _report(Path(cfg.filename or "").stem, plan, records)
-    stem = "cross_validation" if folds else "ablation"
+    report = _report(Path(launch.origin).stem, study, records)
+    stem = "cross_validation" if study.is_cross_validation else "ablation"
     # The mark at the start makes Excel read names as UTF-8.
     _write(work_dir / f"{stem}.csv", as_csv(report), "utf-8-sig")
     _write(work_dir / f"{stem}.md", as_markdown(report))
@@ -64,25 +51,25 @@ def ablate(
     return work_dir / f"{stem}.md"
 
 
-def _trained(run: Config, reuse_from: Path) -> Path:
-    checkpoint = Path(run.work_dir, FINAL)
+def _trained(plan: Plan, reuse_from: Path) -> Path:
+    checkpoint = plan.work_dir / FINAL
     if first_readable([checkpoint] * checkpoint.exists()):
-        if open_checkpoint(checkpoint)["meta"].get("settings") == settings_to_resume(run):
+        if read_meta(checkpoint).get("settings") == flattened(plan.network.settings):
             return checkpoint
-        run = overlaid(run, dict(resume=False))  # something else trained here; it is set aside
-    train(run, reuse_from=[reuse_from])
+        plan = replace(plan, resume=False)  # something else trained here; it is set aside
+    train_run(replace(plan_run(plan), reuse_from=[reuse_from]))
     # They are three times the model's size, and a finished run of a study never goes on.
     for path in periodic_checkpoints(checkpoint.parent):
         path.unlink()
     return checkpoint
 
 
-def _tested(run: Config, checkpoint: Path) -> dict:
-    path = checkpoint.with_name(f"resampled-{scoring_fingerprint(run, checkpoint)}.json")
+def _tested(run: Plan, checkpoint: Path) -> dict:
+    path = checkpoint.with_name(f"resampled-{scoring_fingerprint(run.network, checkpoint)}.json")
     with suppress(FileNotFoundError, ValueError):
         return json.loads(path.read_bytes())
     try:
-        test(run, checkpoint, hooks=[hook := ResamplingHook()])
+        run_test(testing_runner(run, checkpoint), [hook := ResamplingHook()])
     except InputError as error:
         raise InputError(f"{run.work_dir}: cannot score this run: {error}") from error
     record = dict(scores=hook.scores, curves=hook.curves)
@@ -90,16 +77,16 @@ def _tested(run: Config, checkpoint: Path) -> dict:
     return record
 
 
-def _report(name: str, plan: Plan, records: Mapping[str, Sequence[dict]]) -> Report:
-    runs = next(iter(plan.repeats.values()))
-    updates = {variant: updates_by_task(run) for variant, run in runs.items()}
+def _report(name: str, study: Study, records: Mapping[str, Sequence[dict]]) -> Report:
+    runs = next(iter(study.repeats.values()))
+    updates = {variant: updates_by_task(run.network) for variant, run in runs.items()}
     costs = measure_costs(
-        {variant: Path(run.work_dir, FINAL) for variant, run in runs.items()},
-        used_sources(runs[BASELINE], "test")[0].build("test").load_frame(0)["img"],
-        runs[BASELINE].model.get("precision", "auto"),
+        {variant: run.work_dir / FINAL for variant, run in runs.items()},
+        runs[BASELINE].network.sources_of("test")[0].frames("test").load_frame(0)["img"],
+        runs[BASELINE].network.model.get("precision", "auto"),
     )
-    findings = compare(records, updates, same_images=not plan.is_cross_validation)
-    return Report(name=name, plan=plan, findings=findings, costs=costs, updates=updates)
+    findings = compare(records, updates, same_images=not study.is_cross_validation)
+    return Report(name=name, study=study, findings=findings, costs=costs, updates=updates)
 
 
 def _draw_curves(

@@ -11,7 +11,7 @@ from tabulate import tabulate
 
 from mmxconn.ablation.cost import TIMED_SIZE, Cost
 from mmxconn.ablation.findings import Finding
-from mmxconn.ablation.planning import Plan
+from mmxconn.ablation.planning import Study
 from mmxconn.ablation.variant_files import BASELINE
 from mmxconn.evaluation.bootstrap import CONFIDENCE
 from mmxconn.names import printable
@@ -22,16 +22,16 @@ _TITLES = {"det": "Detection", "seg": "Segmentation"}
 @dataclass(frozen=True, kw_only=True)
 class Report:
     name: str
-    plan: Plan
+    study: Study
     findings: list[Finding]
     costs: dict[str, Cost]
     updates: dict[str, dict[str, int]]  # by variant and task
 
 
 def as_markdown(report: Report) -> str:
-    count = len(report.plan.repeats)
+    count = len(report.study.repeats)
     spread = f"as mean ± standard deviation over {count}"
-    if report.plan.is_cross_validation:
+    if report.study.is_cross_validation:
         scope, chance = f"{spread} folds of the training data", "the spread between folds"
     elif count > 1:
         scope, chance = f"on the test sets, {spread} seeds", "the seeds and the choice of images"
@@ -52,7 +52,7 @@ def as_markdown(report: Report) -> str:
     parts += ["## Cost", *_cost_table(report)]
     parts += [
         f"Left out: {_text(name)}, since {_text(reason)}."
-        for name, reason in report.plan.left_out.items()
+        for name, reason in report.study.left_out.items()
     ]
     return "\n\n".join(parts) + "\n"
 
@@ -130,7 +130,7 @@ def as_csv(report: Report) -> str:
     writer.writerow(
         [
             *("variant", "source", "score", "mean", "deviation", "difference", "low", "high"),
-            *("verdict", "updates", "parameters", "latency_ms", *report.plan.repeats),
+            *("verdict", "updates", "parameters", "latency_ms", *report.study.repeats),
         ]
     )
     for each in report.findings:

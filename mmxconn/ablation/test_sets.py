@@ -2,24 +2,23 @@
 
 from contextlib import suppress
 
-from mmengine.config import Config
-
-from mmxconn.config.derive import used_sources
+from mmxconn.config.plan import Network
 from mmxconn.datasets.base import FrameDataset
 from mmxconn.errors import InputError
 from mmxconn.evaluation.metrics import DetectionRate, MissRate
+from mmxconn.evaluation.metrics.building import build_metric
 from mmxconn.quiet import only_errors_logged
-from mmxconn.training.checks import naming_mistakes
+from mmxconn.training.evaluating import scored_sources
 
 
-def check_test_sets(cfg: Config) -> None:
-    sources = used_sources(cfg, "test")
-    if not any(source.metrics_by_task(source.tasks) for source in sources):
-        raise InputError(f"{cfg.filename}: no source has both a test split and `metrics`")
+def check_test_sets(network: Network, origin: str) -> None:
+    if not (sources := scored_sources(network, "test")):
+        raise InputError(f"{origin}: no source has both a test split and `metrics`")
     for source in sources:
-        with naming_mistakes(cfg, f"sources.{source.name}"):
-            dataset = source.build("test")
-            for metric in source.build_metrics(dataset):
+        dataset = source.frames(**network.dataset(source, "test", []))
+        for task, metrics in source.metrics_by_task.items():
+            for settings in metrics:
+                metric = build_metric(settings, source.name, dataset.task_metainfo(task))
                 if isinstance(metric, MissRate | DetectionRate):
                     _check_metric(metric, dataset)
 

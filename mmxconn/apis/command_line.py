@@ -20,6 +20,7 @@ def config_parser(description: str | None) -> argparse.ArgumentParser:
         metavar="KEY=VALUE",
         help="override settings, as in model.precision=fp32 data_root=/datasets",
     )
+    parser.add_argument("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
     parser.add_argument(
         "--launcher",
         choices=["none", "pytorch", "slurm", "mpi"],
@@ -34,6 +35,7 @@ def config_from(args: argparse.Namespace) -> Config:
     os.environ.setdefault("LOCAL_RANK", args.local_rank)
     cfg = load_config(args.config, args.cfg_options, args.work_dir)
     cfg.launcher = args.launcher
+    cfg.device = args.device or cfg.get("device")
     return cfg
 
 
@@ -44,6 +46,13 @@ def apply_resume(cfg: Config, resume: str | None) -> None:
     cfg.resume = resume is not None
     if resume not in (None, "auto"):
         cfg.resume_from = resume
+
+
+def turn_on_mixed_precision(cfg: Config) -> None:
+    if "sources" not in cfg:
+        cfg.optim_wrapper.update(type="AmpOptimWrapper", loss_scale="dynamic")
+    elif cfg.model.get("precision") == "fp32":
+        cfg.model.precision = "auto"
 
 
 def limit_iterations(cfg: Config, max_iters: int) -> None:

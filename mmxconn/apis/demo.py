@@ -9,6 +9,7 @@ from mmxconn.apis.inferencer import MultiTaskInferencer
 from mmxconn.apis.predict import PredictJob
 from mmxconn.apis.test import test
 from mmxconn.apis.train import train
+from mmxconn.compat.devices import choose_device
 from mmxconn.datasets.synthetic.files import write_caltech, write_cityscapes
 from mmxconn.engine.work_dir import FINAL
 
@@ -21,17 +22,18 @@ _SHOWN = {
 }
 
 
-def run_demo(config: Path, work_dir: Path) -> str:
+def run_demo(config: Path, work_dir: Path, device: str | None = None) -> str:
     """Draw the data, train, test, and return the report."""
+    choose_device(device)  # a wrong name fails before the drawing
     data, pictures = work_dir / "synthetic_data", work_dir / "predictions"
     print(f"Drawing synthetic street scenes in {data}", flush=True)
     write_caltech(data / "caltech", train_scenes=50, test_scenes=8)
     write_cityscapes(data / "cityscapes", frames_per_city=30)
-    cfg = load_config(config, {"data_root": str(data)}, work_dir)
+    cfg = load_config(config, {"data_root": str(data), "device": device}, work_dir)
     train(cfg)
     scores = test(cfg, work_dir / FINAL)
     unseen = sorted((data / "cityscapes/leftImg8bit/val").glob("*/*.png"))[:_PICTURES]
-    inferencer = MultiTaskInferencer(work_dir / FINAL)
+    inferencer = MultiTaskInferencer(work_dir / FINAL, device=device)
     PredictJob(inferencer=inferencer, out_dir=pictures).run(unseen)
     rows = [(title, scores[key]) for key, title in _SHOWN.items()]
     return (

@@ -1,14 +1,16 @@
 """Makes a `MultiTaskDetector`'s settings from an mmdet config and an mmseg config."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config
 
+from mmxconn.compat.config_package import config_path
+from mmxconn.compat.config_trees import nested_dicts
 from mmxconn.errors import InputError
 
 _SCOPES = {"det": "mmdet", "seg": "mmseg"}
+_RESNETS = ("ResNet", "ResNetV1c", "ResNetV1d", "ResNeXt", "ResNeSt", "Res2Net")
 _NORMALISATION = ("mean", "std", "bgr_to_rgb")
 
 
@@ -39,20 +41,15 @@ def joined_model(configs: Mapping[str, str], cfg: Config) -> dict:
 
 def _read_model(name: str) -> dict:
     try:
-        path = Config._get_cfg_path(name, "")[0] if "::" in name else Path(name).expanduser()
-        model = _without_scopes(Config.fromfile(path).to_dict()["model"])
+        path = config_path(name)
+        model = Config.fromfile(path).to_dict()["model"]
     except Exception as error:  # a config is a program, and can raise anything
         raise InputError(f"{name}: cannot read a model from this config: {error!r}") from error
-    if "Res" not in str(kind := model.get("backbone", {}).get("type")):
+    for each in nested_dicts(model):
+        each.pop("_scope_", None)  # a checkpoint keeps a prefix, but not this
+    if str(kind := model.get("backbone", {}).get("type")).rpartition(".")[2] not in _RESNETS:
         raise InputError(f"{name}: model_from takes ResNets, but its backbone is {kind}")
     return model
-
-
-def _without_scopes(settings: Any) -> Any:
-    """A checkpoint keeps a prefix, but no `_scope_`."""
-    if not isinstance(settings, dict):
-        return settings
-    return {key: _without_scopes(value) for key, value in settings.items() if key != "_scope_"}
 
 
 def _prefixed(part: dict, task: str) -> dict:
@@ -86,16 +83,4 @@ def _detector_parts(model: dict, name: str) -> dict:
         raise InputError(
             f"{name}: expected a detector of boxes alone, with a dense head and at most one neck"
         )
-    _heed_ignore_regions(settings["train_cfg"])
     return {key: _prefixed(part, "det") for key, part in parts.items()} | settings
-
-
-def _heed_ignore_regions(settings: Any) -> None:
-    if isinstance(settings, dict):
-        if settings.get("type") in ("MaxIoUAssigner", "mmdet.MaxIoUAssigner"):
-            settings["type"] = "mmxconn.IgnoreAwareAssigner"
-            if settings.get("ignore_iof_thr", 1) <= 0:
-                del settings["ignore_iof_thr"]
-        settings = list(settings.values())
-    for each in settings if isinstance(settings, list) else ():
-        _heed_ignore_regions(each)

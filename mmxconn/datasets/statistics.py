@@ -8,13 +8,14 @@ from mmxconn.datasets.subsample import evenly_spaced
 _FRAMES_READ = 300
 
 
-def balanced_class_weights(datasets: list[FrameDataset]) -> list[float]:
-    """Root inverse pixel frequency, over evenly spaced frames, with a mean of 1."""
-    class_count = len(datasets[0].classes("seg"))
-    pixels = np.zeros(class_count)
-    for dataset in datasets:
-        dataset.full_init()
-        pixels += dataset.pixel_counts(evenly_spaced(dataset.rows.tolist(), _FRAMES_READ)).sum(0)
+def class_pixels(dataset: FrameDataset) -> np.ndarray:
+    """Each mask class's pixels, over evenly spaced frames."""
+    dataset.full_init()
+    return dataset.pixel_counts(evenly_spaced(dataset.rows.tolist(), _FRAMES_READ)).sum(axis=0)
+
+
+def balanced_weights(pixels: np.ndarray) -> list[float]:
+    """Root inverse frequency, with a mean of 1."""
     # A class that these frames lack is taken to be as rare as the rarest that they have.
     weights = np.maximum(pixels, min(pixels[pixels > 0], default=1)) ** -0.5
     return (weights / weights.mean()).round(4).tolist()

@@ -1,6 +1,9 @@
 """The checkpoint format: tensors and plain data, written whole or not at all."""
 
+import copy
+import os
 from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -65,9 +68,34 @@ def open_checkpoint(path: str | Path) -> dict:
     return checkpoint
 
 
+def read_meta(path: str | Path) -> dict:
+    """A checkpoint's `meta`, with `is_resumable`. The file is read once while it is unchanged."""
+    status = os.stat(path) if os.path.isfile(path) else None
+    return copy.deepcopy(_meta_of(str(path), status and (status.st_ino, status.st_ctime_ns)))
+
+
+@lru_cache(maxsize=8)
+def _meta_of(path: str, version: object) -> dict:
+    checkpoint = open_checkpoint(path)
+    return {**checkpoint["meta"], "is_resumable": "optimizer" in checkpoint}
+
+
+def local_checkpoint(name: str | Path) -> Path:
+    """Stock configs name their `load_from` by URL. Keep it where torch keeps such downloads."""
+    if not str(name).startswith(("https://", "http://")):
+        return Path(name)
+    path = Path(torch.hub.get_dir(), "checkpoints", str(name).rpartition("/")[2])
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        torch.hub.download_url_to_file(str(name), str(path))
+    return path
+
+
 def _upgrade_format_1(meta: dict) -> None:
     """It has one scale for each task, and no record of the images that it trained on."""
     meta["format_version"] = 2
     if "scales" in meta:  # a stock config's checkpoint has none of this
         scales = {task: only_scale(scale) for task, scale in meta["scales"].items()}
-        meta.update(image_scales=scales, pixel_range=(0, 65535), trained_on=None)
+        meta.update(image_scales=scales, pixel_range=(0, 65535))
+        meta["unrecorded"] = list(meta.get("source_scales", ()))
+        meta.pop("inference_scale", None)

@@ -1,13 +1,20 @@
 """Several processes, on GPUs or on the CPU."""
 
 import multiprocessing
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import timedelta
 from typing import Any, TypeVar
 
 import torch
 from mmengine.device import get_device
-from mmengine.dist import broadcast_object_list, init_dist, is_distributed, is_main_process
+from mmengine.dist import (
+    all_gather_object,
+    all_reduce,
+    broadcast_object_list,
+    init_dist,
+    is_distributed,
+    is_main_process,
+)
 from mmengine.model import MMDistributedDataParallel, is_model_wrapper
 from torch import nn
 
@@ -15,6 +22,10 @@ from mmxconn.compat.start_method import default_start_method
 from mmxconn.errors import InputError
 
 Result = TypeVar("Result")
+
+
+class BadSampleError(InputError):
+    """Every rank raises it at once, and between updates, so a checkpoint can still be saved."""
 
 
 def join_process_group(launcher: str, dist_cfg: dict) -> None:
@@ -42,6 +53,15 @@ def wrap_distributed(model: nn.Module, *, find_unused_parameters: bool) -> nn.Mo
 
 def unwrap(model: nn.Module) -> Any:
     return model.module if is_model_wrapper(model) else model
+
+
+def raise_on_all_ranks(samples: Iterable[Any]) -> None:
+    """Raise a `BadSampleError` if any rank's `samples` hold an error. All must ask together."""
+    messages = [str(each) for each in samples if isinstance(each, InputError)][:1]
+    count = torch.tensor(len(messages))
+    all_reduce(count)
+    if count:
+        raise BadSampleError(next(own[0] for own in all_gather_object(messages) if own))
 
 
 def on_main_process(compute: Callable[[], Result]) -> Result:

@@ -6,8 +6,6 @@ from typing import Any
 from mmxconn.engine.distributed import unwrap
 from mmxconn.errors import InputError
 
-_LENGTH = "train_cfg.max_iters"
-
 
 def restore_training(runner: Any, checkpoint: dict, filename: str) -> None:
     """Unlike mmengine's own, this never evaluates the config text in a checkpoint."""
@@ -16,7 +14,6 @@ def restore_training(runner: Any, checkpoint: dict, filename: str) -> None:
         raise InputError(f"{filename}: holds weights only; resume needs an iter_N.pth")
     if meta["iter"] > runner.max_iters:
         raise InputError(f"{filename}: is past the run's last iteration, {runner.max_iters}")
-    changes = _changed_settings(runner, meta, filename)
     if meta.get("world_size", runner.world_size) != runner.world_size:
         runner.logger.warning(
             f"{filename} is from {meta['world_size']} processes, not {runner.world_size}: the "
@@ -25,7 +22,7 @@ def restore_training(runner: Any, checkpoint: dict, filename: str) -> None:
     if runner._randomness_cfg.get("seed") is None:
         runner.set_randomness(**{**runner._randomness_cfg, "seed": meta["seed"]})
     runner.train_loop._epoch, runner.train_loop._iter = meta["epoch"], meta["iter"]
-    if changes:
+    if runner.has_new_settings:
         _replay_schedule(runner)
         _take_moments(runner, checkpoint, filename)
     else:
@@ -39,22 +36,6 @@ def restore_training(runner: Any, checkpoint: dict, filename: str) -> None:
             scheduler.load_state_dict(state)
     runner.message_hub.update_info_dict(meta.get("hook_state", {}))
     runner.logger.info(f"Resuming after iteration {runner.iter}")
-
-
-def _changed_settings(runner: Any, meta: dict, filename: str) -> list[str]:
-    old, new = meta.get("settings"), runner.cfg.get("checkpoint_meta", {}).get("settings")
-    if old is None or new is None:  # a stock config
-        return []
-    keys = [key for key in {**old, **new} if old.get(key) != new.get(key)]
-    changes = [f"{key} was {old.get(key)} and is {new.get(key)}" for key in keys]
-    if set(keys) - {_LENGTH} and not runner.cfg.get("resume_from"):
-        raise InputError(
-            f"{filename} is from a run with other settings: {'; '.join(changes[:8])}. Start "
-            "without --resume, or name this checkpoint after --resume to go on with the new ones."
-        )
-    if changes:
-        runner.logger.warning(f"Going on with new settings: {'; '.join(changes)}")
-    return changes
 
 
 def _replay_schedule(runner: Any) -> None:

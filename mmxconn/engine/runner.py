@@ -4,6 +4,7 @@ import itertools
 import logging
 import multiprocessing
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +15,15 @@ from mmengine.model import revert_sync_batchnorm
 from mmengine.runner import Runner
 from torch import nn
 
+from mmxconn.compat.devices import choose_device, running_on
 from mmxconn.compat.start_method import default_start_method
-from mmxconn.engine.checkpoints import open_checkpoint, write_checkpoint
+from mmxconn.engine.checkpoints import local_checkpoint, open_checkpoint, write_checkpoint
 from mmxconn.engine.distributed import (
     join_process_group,
-    on_main_process,
     unwrap,
     wrap_distributed,
 )
 from mmxconn.engine.resuming import optimised_weights, restore_training
-from mmxconn.engine.work_dir import newest_good_checkpoint
 from mmxconn.models.changed_classes import weights_for_classes
 from mmxconn.models.detectors.joining import load_single_task
 from mmxconn.models.weights import copy_weights
@@ -33,12 +33,36 @@ _runner_numbers = itertools.count(1)
 
 
 class MultiTaskRunner(Runner):
-    """Runs the project's configs and stock ones alike."""
+    """Runs the project's configs and stock ones alike. Set the attributes before `train`.
 
+    Attributes:
+        checkpoint_meta: Goes into every checkpoint.
+        single_task_weights: For a task, the file that its part of the model starts from.
+        resume_from: The checkpoint to go on from, in place of `load_from`.
+        has_new_settings: Whether the schedule may differ from that checkpoint's.
+    """
+
+    checkpoint_meta: Mapping[str, Any] = {}
+    single_task_weights: Mapping[str, Path] = {}
+    resume_from: Path | None = None
+    has_new_settings = False
     _has_loaded: bool
     _resume: bool
 
+    def train(self) -> nn.Module:
+        with running_on(self._device):
+            return super().train()
+
+    def val(self) -> dict:
+        with running_on(self._device):
+            return super().val()
+
+    def test(self) -> dict:
+        with running_on(self._device):
+            return super().test()
+
     def setup_env(self, env_cfg: dict) -> None:
+        self._device = choose_device(None)
         mp_cfg = {"mp_start_method": default_start_method(), **env_cfg.get("mp_cfg", {})}
         multiprocessing.set_start_method(mp_cfg["mp_start_method"], force=True)  # or mmengine warns
         join_process_group(self.launcher, env_cfg.get("dist_cfg", {}))
@@ -78,26 +102,21 @@ class MultiTaskRunner(Runner):
 
     def _init_model_weights(self) -> None:
         super()._init_model_weights()
-        for task, path in self.cfg.get("single_task_checkpoints", {}).items():
+        for task, path in self.single_task_weights.items():
             load_single_task(unwrap(self.model), task, path)
             self.logger.info(f"The {task} stream and heads start from {path}")
 
     def load_or_resume(self) -> None:
         if self._has_loaded:
             return
-        # `load_from` is where a run starts; once it has checkpoints of its own, those are newer.
-        if self._resume and not self.cfg.get("resume_from"):
-            path = on_main_process(lambda: newest_good_checkpoint(Path(self.work_dir)))
-        else:
-            path = self.cfg.get("resume_from")
-        if path:
-            self.resume(str(path))
+        if self.resume_from:
+            self.resume(str(self.resume_from))
         elif self._load_from:
             self._resume = False
             self.load_checkpoint(self._load_from)
 
     def load_checkpoint(self, filename: str, *args: Any, **kwargs: Any) -> dict:
-        checkpoint = open_checkpoint(_local_file(filename))
+        checkpoint = open_checkpoint(local_checkpoint(filename))
         self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
         weights = {k.removeprefix("module."): v for k, v in checkpoint["state_dict"].items()}
         model = unwrap(self.model)
@@ -114,7 +133,7 @@ class MultiTaskRunner(Runner):
     def _fine_tune_from(self, model: nn.Module, weights: dict, meta: dict, filename: str) -> None:
         """As upstream, `load_from` may lack head layers. Classes keep their weights by name."""
         own = {"dataset_meta": getattr(self.train_dataloader.dataset, "metainfo", {})}
-        wanted = _classes({**own, **self.cfg.get("checkpoint_meta", {})})
+        wanted = _classes({**own, **self.checkpoint_meta})
         weights = weights_for_classes(model, weights, _classes(meta), wanted)
         targets = model.state_dict()
         fitting = {k: v for k, v in targets.items() if k in weights and weights[k].shape == v.shape}
@@ -151,7 +170,7 @@ class MultiTaskRunner(Runner):
             "dataset_meta": getattr(self.train_dataloader.dataset, "metainfo", {}),
             # What mmengine's own CheckpointHook needs back after a resume.
             "hook_state": {k: v for k, v in info.items() if k.startswith(("best_", "keep_ckpt"))},
-            **self.cfg.get("checkpoint_meta", {}),
+            **self.checkpoint_meta,
             **(meta or {}),
         }
         checkpoint = {"meta": meta, "state_dict": unwrap(self.model).state_dict()}
@@ -169,14 +188,3 @@ def _classes(meta: dict) -> dict:
     """By task. A stock config's model has one task, and its dataset names the classes."""
     names = (meta.get("dataset_meta") or {}).get("classes") or ()
     return meta.get("classes") or dict(det=names, seg=names)
-
-
-def _local_file(name: str) -> Path:
-    """Stock configs name their `load_from` by URL. Keep it where torch keeps such downloads."""
-    if not name.startswith(("https://", "http://")):
-        return Path(name)
-    path = Path(torch.hub.get_dir(), "checkpoints", name.rpartition("/")[2])
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        torch.hub.download_url_to_file(name, str(path))
-    return path

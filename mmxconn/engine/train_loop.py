@@ -13,10 +13,11 @@ from mmengine.runner.loops import BaseLoop
 from torch import Tensor
 from torch.utils.data import DataLoader
 
-from mmxconn.datasets.sampling.sampler import DEFAULT_INTERVAL, IntervalSwitchSampler
+from mmxconn.datasets.sampling.sampler import IntervalSwitchSampler
 from mmxconn.datasets.sampling.seeding import derive_seed, seed_generators
 from mmxconn.datasets.sampling.sources import collate_by_source
-from mmxconn.engine.distributed import unwrap
+from mmxconn.datasets.sampling.turns import DEFAULT_INTERVAL
+from mmxconn.engine.distributed import BadSampleError, raise_on_all_ranks, unwrap
 from mmxconn.engine.signals import StopRequest
 from mmxconn.engine.workers import worker_init_fn
 from mmxconn.errors import InputError
@@ -28,7 +29,7 @@ class MultiTaskLoop(IterBasedTrainLoop):
     """Trains for `max_iters` iterations, switching source every `interval`.
 
     `interval` is one number, a number for each source, or None to sum all sources' losses in every
-    iteration. `dataloader` has a `MultiSourceDataset`, the sampler's `batch_sizes` and
+    iteration. `dataloader` has a `MultiSourceDataset`, the sampler's `batch_sizes`, `weights` and
     `positive_shares`, and any further arguments of torch's `DataLoader`. `tasks` limits the losses
     to those of `det` or `seg`.
     """
@@ -53,6 +54,7 @@ class MultiTaskLoop(IterBasedTrainLoop):
             dataset=dataset,
             batch_sizes=options.pop("batch_sizes"),
             positive_shares=options.pop("positive_shares", None),
+            weights=options.pop("weights", None),
             interval=interval,
             seed=runner.seed,
         )
@@ -76,12 +78,11 @@ class MultiTaskLoop(IterBasedTrainLoop):
         self.runner.call_hook("before_train_epoch")
         self.sampler.seek(self._iter)
         with self.stop_request:
-            self._validate_if_owed()
-            batches = iter(self.dataloader)
-            while self._iter < self._max_iters and not self.stop_training:
-                self.runner.model.train()
-                self.run_iter(next(batches))
-                self._validate_if_owed()
+            try:
+                self._run_iterations()
+            except BadSampleError as error:
+                self.runner.call_hook("before_stopping")
+                raise InputError(f"{error}\nMend or remove it, and go on with --resume.") from None
             self.runner.call_hook("after_train_epoch")
             self.runner.call_hook("after_train")
             # A signal that came too late for this step must keep the next one from starting.
@@ -89,18 +90,24 @@ class MultiTaskLoop(IterBasedTrainLoop):
                 raise SystemExit(128 + number)
         return self.runner.model
 
+    def _run_iterations(self) -> None:
+        self._validate_if_owed()
+        batches = iter(self.dataloader)
+        while self._iter < self._max_iters and not self.stop_training:
+            self.runner.model.train()
+            self.run_iter(next(batches))
+            self._validate_if_owed()
+
     def _validate_if_owed(self) -> None:
         if self.owes_validation and self.runner.val_loop is not None:
             self.runner.val_loop.run()
         self.owes_validation = False
 
     def run_iter(self, data_batch: dict[str, Any]) -> None:
-        for batch in data_batch.values():
-            if isinstance(batch, InputError):
-                raise batch
+        raise_on_all_ranks(data_batch.values())
         self.runner.call_hook("before_train_iter", batch_idx=self._iter, data_batch=data_batch)
         seed_generators(derive_seed(self.runner.seed, self._iter, get_rank()), gpu=True)
-        outputs = self._step(list(data_batch.values()))
+        outputs = self._learn_from(list(data_batch.values()))
         done = self._iter + 1
         self.owes_validation = self.runner.val_loop is not None and (
             done % self.val_interval == 0 or done == self._max_iters
@@ -110,7 +117,7 @@ class MultiTaskLoop(IterBasedTrainLoop):
         )
         self._iter += 1
 
-    def _step(self, batches: list[dict]) -> dict[str, float]:
+    def _learn_from(self, batches: list[dict]) -> dict[str, float]:
         model, optimizer = self.runner.model, self.runner.optim_wrapper
         logged: dict[str, float] = defaultdict(float)
         for index, batch in enumerate(batches):
@@ -136,7 +143,7 @@ class MultiTaskLoop(IterBasedTrainLoop):
         last batch doesn't add to. Averaging at every batch gives the same sum."""
         if not self.runner.distributed or self.runner.optim_wrapper.should_sync():
             return False
-        now, following = (list(self.sampler.turns(self._iter + ahead)) for ahead in (0, 1))
+        now, following = (list(self.sampler.turns.at(self._iter + ahead)) for ahead in (0, 1))
         return len(now) == 1 and now == following
 
     def _total(self, losses: dict[str, Any], samples: list) -> tuple[Tensor, dict[str, float]]:

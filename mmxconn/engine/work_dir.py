@@ -14,7 +14,7 @@ from mmengine.dist import is_main_process
 from mmengine.logging import print_log
 
 from mmxconn.atomic import PARTIAL_SUFFIX
-from mmxconn.engine.checkpoints import open_checkpoint
+from mmxconn.engine.checkpoints import read_meta
 from mmxconn.engine.distributed import on_main_process
 from mmxconn.errors import InputError
 
@@ -43,7 +43,7 @@ def resumable_checkpoints(work_dir: Path) -> list[Path]:
 def first_readable(checkpoints: Iterable[Path]) -> Path | None:
     for path in checkpoints:
         try:
-            open_checkpoint(path)
+            read_meta(path)
         except InputError as error:
             print_log(f"Passing over {error}", "current", logging.WARNING)
         else:
@@ -57,9 +57,6 @@ def newest_good_checkpoint(work_dir: Path) -> Path | None:
         return path
     if candidates:
         raise InputError(f"{work_dir}: none of its checkpoints can be read, so none can be resumed")
-    earlier = [path.name for path in work_dir.glob("earlier_*")]
-    hint = f" To go on from {max(earlier)}, name its iter_N.pth after --resume." if earlier else ""
-    print_log(f"{work_dir} has no checkpoint to resume, so this step starts now.{hint}", "current")
     return None
 
 

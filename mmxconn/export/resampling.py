@@ -62,7 +62,7 @@ def _overlaps(old: Tensor | int, new: Tensor) -> Tensor:
 
 
 def rescale(image: Tensor, scales: Sequence[float], choice: Tensor | int = 0) -> Tensor:
-    """What `Rescale` does to a (1, 3, H, W) image at `scales[choice]`, to within one grey level."""
+    """What `rescaled` does to a (1, 3, H, W) image at `scales[choice]`, within one grey level."""
     if set(scales) == {1}:
         return image
     old: Any = image.shape[2], image.shape[3]

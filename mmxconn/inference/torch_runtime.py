@@ -8,14 +8,10 @@ import torch
 from mmdet.structures import DetDataSample
 
 from mmxconn.compat.devices import choose_device
-from mmxconn.datasets.transforms.rescale import Rescale
+from mmxconn.datasets.transforms.rescale import rescaled
 from mmxconn.engine.allocator import reuse_freed_memory
 from mmxconn.inference.prediction import Prediction
 from mmxconn.inference.stored_model import load_model
-
-
-def _rescaled(image: np.ndarray, scale: float) -> np.ndarray:
-    return Rescale(scale=scale)(dict(img=image))["img"]
 
 
 class TorchRuntime:
@@ -39,7 +35,7 @@ class TorchRuntime:
         self,
         image: np.ndarray,
         tasks: Collection[str],
-        rescale: Callable[[np.ndarray, float], np.ndarray] = _rescaled,
+        rescale: Callable[[np.ndarray, float], np.ndarray] = rescaled,
     ) -> Prediction:
         """`image` is 8-bit BGR."""
         fields: dict = {}

@@ -37,7 +37,7 @@ class Survey:
 
 def survey(source: Source, split: str) -> Survey:
     try:
-        dataset = source.build(split, collect_faults=True)
+        dataset = source.frames(split)
     except InputError as error:
         return Survey(faults=[str(error)])
     total = Survey(faults=list(dataset.faults))

@@ -1,79 +1,108 @@
-"""Builds the runner for one training step or one test, from a joint config or a stock one."""
+"""Builds the mmengine runner that trains one network of a plan."""
 
 import copy
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
-from mmengine.config import Config
-from mmengine.device import get_device
-from mmengine.hooks import CheckpointHook
 
-from mmxconn.config import derive
-from mmxconn.config.run_settings import settings_to_resume
+from mmxconn.compat.devices import choose_device
+from mmxconn.config.decisive import changed_settings, flattened
+from mmxconn.config.plan import Launch, Network
+from mmxconn.config.text import PrintableConfig
 from mmxconn.engine import MultiTaskRunner
 from mmxconn.engine.allocator import reuse_freed_memory
-from mmxconn.engine.cascade import setup as cascade_setup
-from mmxconn.engine.hooks.checkpoint import LOWER_IS_BETTER
+from mmxconn.engine.cascade import setup as cascade
+from mmxconn.engine.checkpoints import read_meta
 from mmxconn.models.precision import compute_dtype
+from mmxconn.training.evaluating import best_scores, loop_settings, rescale
 
 
-def _drop(cfg: Config, *keys: str) -> None:
-    for key in keys:
-        cfg.pop(key, None)
+def runner_config(launch: Launch, settings: dict, work_dir: Path) -> PrintableConfig:
+    reuse_freed_memory()
+    settings = {**copy.deepcopy(settings), "work_dir": str(work_dir), "launcher": launch.launcher}
+    return PrintableConfig(settings, filename=launch.origin, cfg_text="\n")
 
 
-def without_pretrained(settings: Any) -> None:
-    """For a model that a checkpoint is about to fill: nothing needs downloading."""
-    if isinstance(settings, dict):
-        kind = str(settings.get("type")).rpartition(".")[2]
-        if "pretrained" in settings or kind.startswith(
-            ("CrossConnected", "VGGStream", "ResNetStream")
-        ):
-            settings["pretrained"] = None
-        for value in settings.values():
-            without_pretrained(value)
+def training_runner(
+    launch: Launch,
+    network: Network,
+    work_dir: Path,
+    *,
+    resumed: Path | None = None,
+    single_task: Mapping[str, Path] = {},
+) -> MultiTaskRunner:
+    """`single_task` has the weights that each task's part of the model starts from."""
+    start = network.load_from and str(network.load_from)
+    own = dict(model=network.model, train_cfg=network.loop, load_from=start)
+    own.update(train_dataloader=_loader(network), **loop_settings(network, "val"))
+    cfg = runner_config(launch, {**network.runner, **own}, work_dir)
+    cfg.default_hooks.sampler_seed = None  # it reshuffles by epoch, and there are no epochs
+    if cfg.default_hooks.pop("curves", True):
+        cfg.default_hooks.curves = dict(type="mmxconn.TrainingCurvesHook")
+    cfg.default_hooks.checkpoint.best = best_scores(network)
+    _suit_optimiser_to_device(cfg.optim_wrapper, network.model.get("precision", "auto"))
+    if cascade.has_cascade(cfg):
+        cascade.prepare_training(cfg, _held_out_boxes(network))
+    runner = MultiTaskRunner.from_cfg(cfg)
+    runner.single_task_weights, runner.resume_from = single_task, resumed
+    starts = [resumed] if resumed else [network.load_from, *single_task.values()]
+    runner.checkpoint_meta = _checkpoint_meta(network, starts)
+    if resumed:
+        settings = runner.checkpoint_meta["settings"]
+        stored = read_meta(resumed).get("settings", settings)
+        runner.has_new_settings = bool(changed_settings(stored, settings))
+    return runner
 
 
-def _fit_optimizer(cfg: Config) -> None:
-    device = torch.device(get_device())
-    optimizer = cfg.optim_wrapper.optimizer
-    if compute_dtype(cfg.model.get("precision", "auto"), device) == torch.float16:
+def _loader(network: Network) -> dict:
+    sources = network.tuned_sources
+    return dict(
+        dataset=dict(
+            type="mmxconn.MultiSourceDataset",
+            datasets={source.name: network.training_dataset(source) for source in sources},
+        ),
+        batch_sizes={source.name: source.batch_size for source in sources},
+        positive_shares={source.name: source.positive_share for source in sources},
+        weights=network.source_weights(),
+        num_workers=network.num_workers,
+    )
+
+
+def _held_out_boxes(network: Network) -> list[dict]:
+    return [
+        network.dataset(s, "val", [network.to_model_classes(s), rescale(network, s, ["det"])])
+        for s in network.sources_of("val")
+        if "det" in s.tasks
+    ]
+
+
+def _suit_optimiser_to_device(wrapper: Any, precision: str) -> None:
+    device, optimiser = choose_device(None), wrapper.optimizer
+    if compute_dtype(precision, device) == torch.float16:
         # Small gradients vanish in fp16 without scaling; bf16 has fp32's range.
-        cfg.optim_wrapper.update(type="mmxconn.ScaledOptimWrapper")
+        wrapper.update(type="mmxconn.ScaledOptimWrapper")
     # Fused SGD is left out: it fails when a task's first gradients arrive after the other's.
     can_fuse = device.type in ("cpu", "cuda") and torch.__version__ >= "2.4"
-    if can_fuse and optimizer.type in ("Adam", "AdamW") and "foreach" not in optimizer:
-        optimizer.setdefault("fused", True)
+    if can_fuse and optimiser.type in ("Adam", "AdamW") and "foreach" not in optimiser:
+        optimiser.setdefault("fused", True)
 
 
-def _held_out_boxes(cfg: Config) -> list[dict]:
-    return [s.dataset_cfg("val") for s in derive.used_sources(cfg, "val") if "det" in s.tasks]
-
-
-def training_runner(cfg: Config) -> MultiTaskRunner:
-    reuse_freed_memory()
-    if "sources" in cfg:
-        settings = settings_to_resume(cfg)
-        cfg = derive.for_training(cfg)
-        cfg.checkpoint_meta.settings = settings
-        _fit_optimizer(cfg)
-    else:
-        cfg = copy.deepcopy(cfg)
-        hook = cfg.get("default_hooks", {}).get("checkpoint") or {}
-        if hook.get("save_best"):  # mmengine would take a higher miss rate as better
-            hook.setdefault("less_keys", [*CheckpointHook._default_less_keys, *LOWER_IS_BETTER])
-    if cascade_setup.has_cascade(cfg):
-        cascade_setup.prepare_training(cfg, _held_out_boxes(cfg) if "sources" in cfg else None)
-    _drop(cfg, "test_dataloader", "test_cfg", "test_evaluator")
-    return MultiTaskRunner.from_cfg(cfg)
-
-
-def testing_runner(cfg: Config, checkpoint: str) -> MultiTaskRunner:
-    reuse_freed_memory()
-    cfg = derive.for_testing(cfg) if "sources" in cfg else copy.deepcopy(cfg)
-    _drop(cfg, "train_dataloader", "train_cfg", "optim_wrapper", "param_scheduler")
-    _drop(cfg, "val_dataloader", "val_cfg", "val_evaluator", "resume_from")
-    cfg.update(dict(load_from=checkpoint, resume=False))
-    if cascade_setup.has_cascade(cfg):
-        cascade_setup.prepare_testing(cfg)
-    return MultiTaskRunner.from_cfg(cfg)
+def _checkpoint_meta(network: Network, starts: Iterable[Path | None]) -> dict[str, Any]:
+    """Weights have also trained on whatever those in `starts`, which they come from, had."""
+    earlier = [read_meta(path) for path in starts if path]
+    images = [source.frames("train").image_digests() for source in network.tuned_sources]
+    images += [meta["trained_on"].numpy() for meta in earlier if "trained_on" in meta]
+    return dict(
+        classes=network.classes,
+        palettes=network.palettes,
+        scales={task: choices[0]["scale"] for task, choices in network.image_scales.items()},
+        source_scales=network.source_scales,
+        image_scales=network.image_scales,
+        pixel_range=network.pixel_range,
+        settings=flattened(network.settings),
+        trained_on=torch.from_numpy(np.unique(np.concatenate(images))),
+        unrecorded=sorted({name for meta in earlier for name in meta.get("unrecorded", ())}),
+    )

@@ -10,10 +10,11 @@ from PIL import Image
 
 from mmxconn.ablation.findings import compare
 from mmxconn.ablation.planning import plan_study
-from mmxconn.ablation.study import ablate
 from mmxconn.ablation.variant_files import read_variants
+from mmxconn.apis.ablate import ablate
 from mmxconn.apis.config_files import load_config
 from mmxconn.apis.train import train
+from mmxconn.config.resolving import read_launch
 from mmxconn.errors import InputError
 from tests.processes import Tool, assert_same_weights, weights
 
@@ -196,7 +197,7 @@ def test_a_mistaken_variant_file_is_named(text, message, tiny_config, tmp_path):
 def test_default_rows_leave_out_sharing_of_frozen_layers(tiny_config, tmp_path):
     cfg = load_config(tiny_config, {"model.backbone.det.frozen_blocks": 4}, tmp_path)
     rows = ["single_task", "share1", "share2", "share3"]
-    plan = plan_study(cfg, read_variants(rows), optional=rows, seeds=2, folds=None)
+    plan = plan_study(read_launch(cfg), read_variants(rows), optional=rows, seeds=2, folds=None)
     assert list(plan.left_out) == ["share1", "share2"]
     assert [list(runs) for runs in plan.repeats.values()] == [["single_task", "share3"]] * 2
 

@@ -5,6 +5,7 @@ from PIL import Image
 from mmxconn.ablation.planning import plan_study
 from mmxconn.ablation.variant_files import read_variants
 from mmxconn.apis.config_files import load_config
+from mmxconn.config.resolving import read_launch
 from mmxconn.errors import InputError
 
 CLASSES = ["road", "cat", "dog"]
@@ -33,7 +34,9 @@ def plan(tiny_config, tmp_path):
         options |= {"model.decode_head.num_classes": 3, "model.rpn_head.num_classes": 3}
         options |= {"model.rpn_head.type": "mmdet.RetinaHead"}
         cfg = load_config(tiny_config, options, tmp_path / "study")
-        return plan_study(cfg, read_variants(["single_task"]), optional=(), seeds=1, folds=3)
+        return plan_study(
+            read_launch(cfg), read_variants(["single_task"]), optional=(), seeds=1, folds=3
+        )
 
     return planned
 

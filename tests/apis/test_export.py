@@ -14,7 +14,7 @@ from mmxconn.apis import MultiTaskInferencer
 from mmxconn.apis.export import export
 from mmxconn.datasets.scales import only_scale, scale_for
 from mmxconn.datasets.synthetic.streets import StreetScene
-from mmxconn.datasets.transforms import Rescale
+from mmxconn.datasets.transforms.rescale import rescaled
 from mmxconn.engine.checkpoints import open_checkpoint
 from mmxconn.errors import InputError
 from mmxconn.export.resampling import MatrixAdaptivePool, closest_source, rescale
@@ -70,7 +70,7 @@ def test_resampling_equals_torchs_pooling_and_opencvs_resizing(seed):
     for bins in (1, 2, 3, 6):
         torch.testing.assert_close(MatrixAdaptivePool(bins)(x), torch.nn.AdaptiveAvgPool2d(bins)(x))
     image, scale = scene(width + 30, height + 30), [0.5, 0.707, 0.23, 1.5][seed % 4]
-    expected = Rescale(scale=scale)(dict(img=image))["img"]
+    expected = rescaled(image, scale)
     pixels = torch.tensor(image).permute(2, 0, 1)[None].float()
     for scales in ([scale], [scale, 0.3, 2]):
         assert np.abs(rescale(pixels, scales)[0].permute(1, 2, 0).numpy() - expected).max() <= 1

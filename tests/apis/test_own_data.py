@@ -4,18 +4,16 @@ import shutil
 import numpy as np
 import pytest
 import torch
+from mmengine.config import Config
 from PIL import Image
 
 from mmxconn.apis.check_data import check_data
 from mmxconn.apis.test import test as run_test
 from mmxconn.apis.train import train
-from mmxconn.config.derive import single_task_config
-from mmxconn.config.fitting import fitted_to_data
 from mmxconn.datasets.anchors import best_anchor_iou, fit_anchors
 from mmxconn.errors import InputError
-from mmxconn.training.fingerprint import fingerprint
-from mmxconn.training.runners import training_runner
 from tests.landscapes import write_birds
+from tests.plans import joined_runner, model_of, plan_of, step_hashes
 from tests.processes import Tool
 from tests.shrinking import shrunk_config
 
@@ -40,6 +38,10 @@ def config(tmp_path):
     return tmp_path / "mine.py"
 
 
+def resolved(cfg):
+    return Config(plan_of(cfg).config)
+
+
 def shrunk(config, **options):
     return shrunk_config(config, config.parent / "run", **options)
 
@@ -48,16 +50,18 @@ def test_paths_and_class_names_are_enough(config):
     checkpoint = train(shrunk(config)) / "final.pth"
     meta = torch.load(checkpoint, weights_only=True)["meta"]
     assert meta["classes"] == dict(det=("cat", "dog $x$"), seg=tuple("abcd"))
-    assert meta["model"]["roi_head"]["num_classes"] == 2
-    assert meta["model"]["decode_head"]["num_classes"] == len(meta["palettes"]["seg"]) == 4
+    assert meta["model"]["classes"] == meta["classes"] and meta["model"]["roi_head"]
+    assert len(meta["palettes"]["seg"]) == 4
 
     # Anchors and scales come from the checkpoint, even if the data would now give others.
     for path in (config.parent / "yolo").iterdir():
         path.write_text("0 .3 .5 .02 .04\n1 .7 .5 .03 .05\n")
     scores = run_test(shrunk(config), checkpoint, show_dir=config.parent / "pictures")
     assert {"pets/cat_AP50", "pets/dog $x$_AP50", "pets/miss_rate", "land/mIoU"} <= set(scores)
-    with pytest.raises(InputError, match=r"trained on the classes \['a', 'b', 'c', 'd'\]"):
-        run_test(shrunk(config, **{"sources.land.dataset.mask_classes": list("bacd")}), checkpoint)
+    with pytest.raises(
+        InputError, match=r"the class 'e', but the model's are \['a', 'b', 'c', 'd'\]"
+    ):
+        run_test(shrunk(config, **{"sources.land.dataset.mask_classes": list("eacd")}), checkpoint)
 
 
 @pytest.mark.parametrize(("dropped", "head"), [("pets", "decode_head"), ("land", "rpn_head")])
@@ -75,7 +79,7 @@ def test_both_labels_train_both_losses_and_mix_with_single_labels(config):
         "sources.pets.dataset.merge": {"cat": "bird", "dog $x$": "bird"},
     }
     cfg = shrunk(config, **options, **{"train_cfg.interval": 1, "default_hooks.logger.interval": 1})
-    training_runner(fitted_to_data(cfg)).train()
+    joined_runner(cfg).train()
     (log,) = (config.parent / "run").glob("*/vis_data/scalars.json")
     first, second, scores = map(json.loads, log.read_text().splitlines())
     assert "det/loss" in first and "seg/loss" not in first
@@ -83,21 +87,20 @@ def test_both_labels_train_both_losses_and_mix_with_single_labels(config):
     assert {"pets/miss_rate", "land/miss_rate", "land/mIoU"} <= set(scores)
 
 
-def test_sources_that_disagree_on_classes_fail_before_training(config):
-    with pytest.raises(InputError, match="det sources' classes differ"):
-        train(shrunk(config, **{"sources.land": BOTH_LABELS}))
-
-
 def test_small_boxes_get_stride_8_and_large_ones_a_smaller_scale(config):
-    birds = fitted_to_data(shrunk(config, **{"sources.pets": None, "sources.land": BOTH_LABELS}))
+    birds = resolved(shrunk(config, **{"sources.pets": None, "sources.land": BOTH_LABELS}))
     assert birds.model.rpn_head.anchor_generator.strides == [8] and birds.model.backbone.det.dilated
     assert birds.sources.land.scale == 1 and "roi_head" not in birds.model
-    own_head = {"model.roi_head": dict(type="ChainedCascadeRoIHead", featmap_strides=[16])}
-    birds = fitted_to_data(
+    own_head = {
+        "model.roi_head": dict(
+            type="ChainedCascadeRoIHead", tower=dict(type="LightTower"), featmap_strides=[16]
+        )
+    }
+    birds = resolved(
         shrunk(config, **{"sources.pets": None, "sources.land": BOTH_LABELS}, **own_head)
     )
-    assert birds.model.roi_head.featmap_strides == [8]
-    pets = fitted_to_data(shrunk(config, **{"source_defaults.patches.size": (96, 96)}))
+    assert model_of(birds).roi_head.featmap_strides == [8]
+    pets = resolved(shrunk(config, **{"source_defaults.patches.size": (96, 96)}))
     assert pets.model.rpn_head.anchor_generator.strides == [16]
     assert pets.sources.pets.scale == round(0.9 * 96 / (0.3 * 448), 2)
 
@@ -149,13 +152,9 @@ def test_check_data_lists_every_fault_and_fails(config):
 
 def test_another_order_of_classes_is_another_step(config):
     ids = dict(a=0, b=1, c=2, d=3)
-    steps = [
-        single_task_config(
-            fitted_to_data(
-                shrunk(config, **{"sources.land.dataset.mask_classes": dict(order, _delete_=True)})
-            ),
-            "seg",
-        )
+    key = "sources.land.dataset.mask_classes"
+    one, other = (
+        step_hashes(shrunk(config, **{key: dict(order, _delete_=True)}))["seg"]
         for order in (ids, reversed(ids.items()))
-    ]
-    assert fingerprint(steps[0]) != fingerprint(steps[1])
+    )
+    assert one != other

@@ -7,10 +7,8 @@ import torch
 from mmxconn.apis.config_files import load_config
 from mmxconn.apis.test import test as run_test
 from mmxconn.apis.train import train
-from mmxconn.config.derive import single_task_config
 from mmxconn.errors import InputError
-from mmxconn.training.fingerprint import fingerprint
-from mmxconn.training.runners import training_runner
+from tests.plans import joined_runner, step_hashes
 from tests.processes import assert_same_weights, weights
 from tests.shrinking import shrunk_config
 from tests.tiny_model import REPO
@@ -66,8 +64,7 @@ def test_the_saved_config_repeats_the_run(trained, tmp_path):
 
 
 def fingerprints(config, options=None):
-    cfg = load_config(config, options)
-    return {task: fingerprint(single_task_config(cfg, task)) for task in ("det", "seg")}
+    return step_hashes(load_config(config, options))
 
 
 def changed(before, after):
@@ -136,7 +133,10 @@ def test_a_single_task_run_never_opens_the_other_dataset(tiny_config, tmp_path):
         ({"single_task.seg.checkpoint": "absent.pth"}, "absent.pth: no such checkpoint"),
         ({"model.decode_head.num_classes": 19}, "num_classes=19, but the data has 18"),
         ({"model.backbone.connect": ["conv5_1"]}, "cannot connect conv5_1"),
-        ({"single_task.det.max_iters": 5}, r"single_task.det has \['max_iters'\]"),
+        (
+            {"single_task.det.max_iters": 5},
+            r"single_task.det.max_iters would have no effect; set train_cfg",
+        ),
         ({"single_task.det": "my.pth"}, "single_task has det='my.pth'"),
         ({"single_task.det.model.rpn_head.feat_channels": 4}, "single_task.det: the weights don't"),
         (
@@ -206,4 +206,4 @@ def test_the_manuals_config_gives_each_source_its_own_interval(streets, tmp_path
         ({"train_cfg.interval": dict(_delete_=1, det=2, seg=3)}, [2, 3]),
     ):
         cfg = shrunk_config(tmp_path / "mine.py", tmp_path, data_root=str(streets), **options)
-        assert list(training_runner(cfg).train_loop.sampler.intervals.values()) == expected
+        assert list(joined_runner(cfg).train_loop.sampler.turns.lengths.values()) == expected

@@ -19,12 +19,12 @@ from mmxconn.apis.config_files import load_config
 from mmxconn.apis.export import export
 from mmxconn.apis.test import test as run_test
 from mmxconn.apis.train import train
-from mmxconn.config.derive import for_inference
 from mmxconn.datasets.synthetic.streets import StreetScene
 from mmxconn.errors import InputError
 from mmxconn.models.detectors.joining import load_single_task
 from mmxconn.models.weights import read_pretrained
 from mmxconn.registry import MODELS
+from tests.plans import model_of
 from tests.processes import weights
 from tests.tiny_model import batch, losses_of, sample
 
@@ -164,7 +164,6 @@ def retina_and_uper(streets, tmp_path_factory):
 
 def test_another_dense_head_and_decode_head_train_test_and_predict(retina_and_uper):
     cfg, checkpoint = retina_and_uper
-    assert cfg.model.train_cfg.rpn.assigner.type == "mmxconn.IgnoreAwareAssigner"
     final = weights(checkpoint)
     for task, before, after in (
         ("det", "bbox_head.retina_cls", "rpn_head.retina_cls"),
@@ -272,4 +271,4 @@ def test_each_head_of_a_cascade_rcnn_is_checked_against_the_data(streets, tmp_pa
         tmp_path, "mmdet::cascade_rcnn/cascade-rcnn_r50_fpn_1x_coco.py", PSPNET, more
     )
     with pytest.raises(InputError, match="has num_classes=80, but the data has 1"):
-        for_inference(load_config(path, {"data_root": str(streets)}))
+        model_of(load_config(path, {"data_root": str(streets)}))

@@ -4,12 +4,10 @@ import pytest
 from mmengine.config import Config
 
 from mmxconn.ablation.variant_files import PAPER_ROWS, read_variants, shipped_variants
-from mmxconn.apis.config_files import load_config, with_variant
+from mmxconn.apis.config_files import load_config
 from mmxconn.apis.train import train
-from mmxconn.config.derive import for_inference, for_training, single_task_config
-from mmxconn.config.fitting import fitted_to_data
-from mmxconn.config.run_settings import effective_settings
-from mmxconn.registry import MODELS
+from mmxconn.config.expanding import with_variant
+from tests.plans import model_of, plan_of
 from tests.processes import weights
 from tests.shrinking import shrunk_config
 from tests.tiny_model import REPO, losses_of, sample
@@ -32,7 +30,7 @@ WIRING = dict(
 
 
 def steps(cfg):
-    return [effective_settings(single_task_config(cfg, task)) for task in ("det", "seg")]
+    return [network.settings for network in plan_of(cfg).single_task.values()]
 
 
 @pytest.mark.parametrize(
@@ -43,12 +41,12 @@ def steps(cfg):
 def test_ablation_builds_and_reuses_the_steps(path, data_root, tmp_path):
     family = next(name for name in FAMILIES if path.stem.startswith(name))
     cfg, parent = (
-        fitted_to_data(shrunk_config(each, tmp_path, data_root=data_root))
+        shrunk_config(each, tmp_path, data_root=data_root)
         for each in (path, FOLDER.parent / f"{family}.py")
     )
-    assert effective_settings(cfg) != effective_settings(parent)
+    assert plan_of(cfg).network.settings != plan_of(parent).network.settings
     assert steps(cfg) == steps(parent)
-    model = MODELS.build(for_inference(cfg).model)
+    model = model_of(cfg)
     wiring = (len(model.backbone.connections), model.backbone.shared_blocks)
     assert wiring == WIRING.get(path.stem.removeprefix(f"{family}_"), (20, 0))
     assert model.parse_losses(losses_of(model, sample("det", "seg")))[0].isfinite()
@@ -68,7 +66,7 @@ def test_the_same_variants_fit_a_resnet(name, data_root):
     del parent.model.backbone["connection"]  # a user's own backbone needn't name one
     cfg = with_variant(parent, read_variants([name])[name])
     assert steps(cfg) == steps(parent)
-    model = MODELS.build(for_inference(cfg).model)
+    model = model_of(cfg)
     assert model.parse_losses(losses_of(model, sample("det", "seg")))[0].isfinite()
 
 
@@ -104,11 +102,11 @@ def test_tuning_on_one_task_draws_from_its_sources_alone(data_root):
     cfg = load_config(
         FOLDER / "caltech_cityscapes_single_task_xconn_seg.py", {"data_root": data_root}
     )
-    assert list(for_training(cfg).train_dataloader.dataset.datasets) == ["cityscapes"]
+    assert [source.name for source in plan_of(cfg).network.tuned_sources] == ["cityscapes"]
 
 
 def test_the_papers_recipe_is_one_config_away(data_root):
     cfg = load_config(FOLDER / "pennfudan_camvid_r18_paper_recipe.py", {"data_root": data_root})
-    connections = MODELS.build(for_inference(cfg).model).backbone.connections
+    connections = model_of(cfg).backbone.connections
     assert connections["layer2_into_det"].weight.std().item() == pytest.approx(0.1, rel=0.05)
     assert (cfg.train_cfg.interval, cfg.model.seg_weight) == (100, 1)

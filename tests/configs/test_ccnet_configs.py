@@ -6,8 +6,8 @@ import yaml
 from mmengine.registry import DefaultScope
 
 from mmxconn.apis.config_files import load_config
+from mmxconn.models.pretrained import without_pretrained
 from mmxconn.registry import MODELS, build_in_own_scope
-from mmxconn.training.runners import without_pretrained
 from tests.cascade_parts import random_proposals, sample
 from tests.tiny_model import REPO
 

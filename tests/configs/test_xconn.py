@@ -6,11 +6,8 @@ import yaml
 from mmxconn.apis.config_files import load_config
 from mmxconn.apis.test import test as run_test
 from mmxconn.apis.train import train
-from mmxconn.config.derive import for_inference, single_task_config
-from mmxconn.config.fitting import fitted_to_data
-from mmxconn.config.sources import read_sources
 from mmxconn.registry import MODELS
-from mmxconn.training.fingerprint import fingerprint
+from tests.plans import model_of, plan_of, step_hashes
 from tests.shrinking import shrunk_config
 from tests.tiny_model import REPO, losses_of, sample
 
@@ -21,7 +18,7 @@ CONFIGS = sorted(set((REPO / "configs/xconn").glob("*.py")) - {REPO / "configs/x
 @pytest.mark.parametrize("path", CONFIGS, ids=lambda path: path.stem)
 def test_config_takes_a_step_at_full_width(path, data_root):
     cfg = load_config(path, {"data_root": data_root})
-    model = MODELS.build(for_inference(fitted_to_data(cfg)).model)
+    model = model_of(cfg)
     total, _ = model.parse_losses(losses_of(model, sample("det", "seg")))
     assert total.isfinite() and total.requires_grad
 
@@ -40,13 +37,13 @@ def test_config_trains_and_tests(path, data_root, tmp_path):
 
 
 def test_birds_uses_the_right_half_at_stride_8(data_root):
-    cfg = fitted_to_data(load_config(REPO / "configs/xconn/birds.py", {"data_root": data_root}))
-    a, b = (source.build("test").load_frame(0) for source in read_sources(cfg))
+    plan = plan_of(load_config(REPO / "configs/xconn/birds.py", {"data_root": data_root}))
+    a, b = (source.frames("test").load_frame(0) for source in plan.sources)
     assert (a["img"].shape[1], b["img"].shape[1]) == (224, 448)
     assert a["gt_ignore_flags"].tolist() == [False, False, True]
     for x1, y1, x2, y2 in a["gt_bboxes"][:2].astype(int):
         assert (a["gt_seg_map"][y1, x1:x2] == 0).all() and (a["gt_seg_map"][y2, x1:x2] != 0).all()
-    assert MODELS.build(cfg.model).backbone.streams["det"].blocks[-1].stride == 8
+    assert MODELS.build(plan.network.model).backbone.streams["det"].blocks[-1].stride == 8
 
 
 def test_the_model_index_lists_every_config_and_mim_can_tell_them_apart():
@@ -81,7 +78,6 @@ def test_voc_scores_people_alone_and_reuses_its_parents_steps(data_root):
         load_config(REPO / f"configs/xconn/pennfudan_camvid_r18{end}.py", {"data_root": data_root})
         for end in ("", "_voc")
     )
-    frame = read_sources(child)[-1].build("test").load_frame(0)
+    frame = plan_of(child).sources[-1].frames("test").load_frame(0)
     assert frame["gt_ignore_flags"].tolist() == [False]  # a box on the dog is a false positive
-    for task in ("det", "seg"):
-        assert len({fingerprint(single_task_config(cfg, task)) for cfg in (parent, child)}) == 1
+    assert step_hashes(parent) == step_hashes(child)

@@ -12,6 +12,7 @@ from mmengine.registry import DefaultScope
 from torchvision.ops import box_iou
 
 from mmxconn.apis.config_files import load_config
+from mmxconn.apis.runners import build_training_runner
 from mmxconn.apis.test import test as run_test
 from mmxconn.apis.train import train
 from mmxconn.engine import CascadeCalibrationHook
@@ -20,7 +21,6 @@ from mmxconn.engine.cascade.holdout import calibration_split, is_held_out
 from mmxconn.engine.cascade.views import VIEWS, load_view
 from mmxconn.errors import InputError
 from mmxconn.registry import DATASETS
-from mmxconn.training.runners import training_runner
 from tests.cascade_parts import STAGES, rescale_pipelines, write_voc
 from tests.processes import Tool, assert_same_weights, weights
 from tests.tiny_model import REPO
@@ -59,7 +59,9 @@ def stock_config(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def stock_run(stock_config):
-    runner = training_runner(load_config(stock_config, work_dir=stock_config.with_name("run")))
+    runner = build_training_runner(
+        load_config(stock_config, work_dir=stock_config.with_name("run"))
+    )
     runner.train()
     return runner
 
@@ -112,7 +114,7 @@ def test_too_few_objects_leave_rejection_off_and_say_so(stock_config, tmp_path):
 def test_the_scales_have_no_weight_decay_and_keep_the_heads_rate(stock_config, tmp_path):
     options = {"optim_wrapper.paramwise_cfg.custom_keys.roi_head.lr_mult": 2}
     options["optim_wrapper.optimizer"] = dict(_delete_=True, type="AdamW", lr=5e-4)
-    runner = training_runner(load_config(stock_config, options, tmp_path))
+    runner = build_training_runner(load_config(stock_config, options, tmp_path))
     groups = runner.build_optim_wrapper(runner.optim_wrapper).optimizer.param_groups
     names = {parameter: name for name, parameter in runner.model.roi_head.named_parameters()}
     own = {names[g["params"][0]]: g for g in groups if g["params"] and g["params"][0] in names}
@@ -181,7 +183,7 @@ def test_the_head_drops_into_mmdets_own_fpn_config_that_validates_on_its_test_se
     for dataset in [*cfg.train_dataloader.dataset.dataset.datasets, *tested]:
         dataset.update(data_root=root, filter_cfg=None)
     cfg.work_dir = str(tmp_path)
-    runner = training_runner(cfg)
+    runner = build_training_runner(cfg)
     runner.train()
     assert all("trainval" in name for name in image_names(*hook_of(runner)._datasets))
     last, best = (weights(next(tmp_path.glob(f"{n}*.pth"))) for n in ("epoch_1", "best_"))
@@ -209,7 +211,7 @@ def test_two_ranks_calibrate_alike_and_as_one_process_would(stock_config, stock_
     assert len(lines) == 2 and lines[0] == lines[1]
 
     saved = weights(tmp_path / "iter_2.pth")
-    runner = training_runner(load_config(stock_config, work_dir=tmp_path / "one"))
+    runner = build_training_runner(load_config(stock_config, work_dir=tmp_path / "one"))
     runner.model.load_state_dict({**saved, THRESHOLDS: torch.zeros(2)})
     hook_of(runner).before_train(runner)
     hook_of(runner).calibrate(runner)
@@ -237,7 +239,7 @@ def joint_config(tiny_config, work_dir):
 
 
 def test_a_joint_run_calibrates_on_its_val_split_and_resumes_exactly(tiny_config, tmp_path):
-    runner = training_runner(joint_config(tiny_config, tmp_path / "whole"))
+    runner = build_training_runner(joint_config(tiny_config, tmp_path / "whole"))
     runner.train()
     assert [each.split for each in hook_of(runner)._datasets] == ["val"]
     assert runner.model.roi_head.precision == runner.model.precision == "fp32"

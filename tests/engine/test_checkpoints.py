@@ -36,12 +36,13 @@ def test_format_1_resumes_and_tests(tiny_config, tmp_path):
     old, new = (
         torch.load(path, weights_only=True) for path in (FORMAT_1, tmp_path / "iter_10.pth")
     )
-    assert old.keys() == new.keys() and old["meta"].keys() == new["meta"].keys()
+    assert old.keys() == new.keys()
+    assert old["meta"].keys() - new["meta"].keys() == {"inference_scale"}
 
 
 def test_a_newer_format_is_refused(tmp_path):
-    torch.save(dict(state_dict={}, meta=dict(format_version=2)), tmp_path / "newer.pth")
-    with pytest.raises(InputError, match=r"newer\.pth: checkpoint format 2.*Upgrade"):
+    torch.save(dict(state_dict={}, meta=dict(format_version=3)), tmp_path / "newer.pth")
+    with pytest.raises(InputError, match=r"newer\.pth: checkpoint format 3.*Upgrade"):
         open_checkpoint(tmp_path / "newer.pth")
 
 

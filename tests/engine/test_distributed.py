@@ -15,7 +15,7 @@ from mmengine.dataset import pseudo_collate
 from mmxconn.apis.config_files import load_config
 from mmxconn.apis.test import test as run_test
 from mmxconn.datasets.sampling.seeding import derive_seed, seed_generators
-from mmxconn.training.runners import training_runner
+from tests.plans import joined_runner
 from tests.processes import Tool, assert_same_weights, notes, weights
 from tests.tiny_model import REPO
 
@@ -96,7 +96,7 @@ def test_gradients_are_the_mean_of_the_ranks_batches(tiny_config, tmp_path, inte
     )
     two_ranks("train", config, "--work-dir", tmp_path / "run")
 
-    runner = training_runner(load_config(config, work_dir=tmp_path / "single"))
+    runner = joined_runner(load_config(config, work_dir=tmp_path / "single"))
     model, sampler = runner.model, runner.train_loop.sampler
     model.init_weights()
     sampler.world_size = 2

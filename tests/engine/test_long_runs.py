@@ -138,9 +138,7 @@ def test_another_optimisers_moments_are_not_taken(train, undisturbed):
 def test_a_drawn_seed_resumes_exactly(train, work_dir, tmp_path):
     train("randomness.seed=None", FAULT="kill:det:4").wait(-signal.SIGKILL)
     assert "Resuming after iteration 2" in train("randomness.seed=None", resume=True).wait()
-    train(
-        f"randomness.seed={(work_dir / 'seed.txt').read_text()}", work_dir=tmp_path / "a/b"
-    ).wait()
+    Tool("train", work_dir / "faulty.py", "--work-dir", tmp_path / "a/b").wait()
     assert_same_outcome(work_dir, tmp_path / "a/b")
 
 

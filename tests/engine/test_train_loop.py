@@ -5,7 +5,7 @@ import torch
 from mmengine.hooks import Hook
 
 from mmxconn.apis.config_files import load_config
-from mmxconn.training.runners import training_runner
+from tests.plans import joined_runner
 from tests.processes import assert_same_weights
 
 SGD = dict(_delete_=True, type="SGD", lr=0.01, momentum=0.9, weight_decay=0.01)
@@ -38,7 +38,7 @@ class Recorder(Hook):
 @pytest.fixture
 def run(tiny_config, tmp_path):
     def train(options, name="run"):
-        runner = training_runner(load_config(tiny_config, options, tmp_path / name))
+        runner = joined_runner(load_config(tiny_config, options, tmp_path / name))
         recorder = Recorder()
         runner.register_hook(recorder)
         runner.train()
@@ -72,7 +72,7 @@ def test_logs_average_each_loss_over_its_own_steps(run, tmp_path):
 
 
 def test_best_checkpoints_follow_each_tasks_own_score(tiny_config, tmp_path):
-    runner = training_runner(load_config(tiny_config, work_dir=tmp_path))
+    runner = joined_runner(load_config(tiny_config, work_dir=tmp_path))
     runner.train()
     hook = runner.hooks[-1]
     hook._best_scores.clear()

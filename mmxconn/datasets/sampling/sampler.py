@@ -12,24 +12,9 @@ from mmxconn.datasets.base import FrameDataset
 from mmxconn.datasets.sampling.seeding import derive_seed
 from mmxconn.datasets.sampling.shuffling import Interleaved, Shuffled
 from mmxconn.datasets.sampling.sources import Draw, MultiSourceDataset
+from mmxconn.datasets.sampling.turns import DEFAULT_INTERVAL, Turns, counts_by_source
 from mmxconn.errors import InputError
 from mmxconn.registry import DATA_SAMPLERS
-
-DEFAULT_INTERVAL = 100
-
-
-def counts_by_source(
-    setting: str, values: int | Mapping[str, int], datasets: Mapping[str, Any]
-) -> dict[str, int]:
-    """For each source: the number under its name, else under its task's, else under `default`."""
-    given = dict(values) if isinstance(values, Mapping) else {"default": values}
-    counts = {}
-    for name, dataset in datasets.items():
-        keys = [key for key in (name, *getattr(dataset, "tasks", ()), "default") if key in given]
-        counts[name] = given[keys[0]] if keys else 0
-        if not isinstance(counts[name], int) or counts[name] < 1:
-            raise InputError(f"{setting} is {values}; expected a whole number above 0 for {name}")
-    return counts
 
 
 def _frames_with_boxes(source: Any) -> set[int]:
@@ -49,6 +34,7 @@ class IntervalSwitchSampler(Sampler):
     Args:
         batch_sizes: Frames for each rank and iteration: one number, or one for each source.
         interval: Iterations in a turn, likewise. With None every iteration draws from all sources.
+        weights: How many turns each source gets, against the others.
         positive_shares: For a source, the share of its frames that are to hold a valid box.
     """
 
@@ -58,15 +44,14 @@ class IntervalSwitchSampler(Sampler):
         dataset: MultiSourceDataset,
         batch_sizes: int | Mapping[str, int],
         interval: int | Mapping[str, int] | None = DEFAULT_INTERVAL,
+        weights: Mapping[str, float] | None = None,
         positive_shares: Mapping[str, float] | None = None,
         seed: int = 0,
     ) -> None:
         names = list(dataset.datasets)
         self.rank, self.world_size = get_dist_info()
         self.batch_sizes = counts_by_source("batch_size", batch_sizes, dataset.datasets)
-        self.intervals = (
-            None if interval is None else counts_by_source("interval", interval, dataset.datasets)
-        )
+        self.turns = Turns(dataset.datasets, interval, weights)
         self.dataset = dataset
         self.start = 0
         # Keyed by name, so that a source's frames don't change when another source is added.
@@ -75,8 +60,6 @@ class IntervalSwitchSampler(Sampler):
 
     def _order(self, name: str, positive_share: float | None) -> Shuffled | Interleaved:
         source = self.dataset.datasets[name]
-        if len(source) == 0:
-            raise InputError(f"the source {name} has no training frames")
 
         def shuffled(frames: list[int], stream: int) -> Shuffled:
             window = self.batch_sizes[name] * self.world_size
@@ -93,20 +76,9 @@ class IntervalSwitchSampler(Sampler):
             return shuffled(frames, 0)
         return Interleaved(shuffled(positive, 0), shuffled(negative, 1), share=positive_share)
 
-    def turns(self, iteration: int) -> dict[str, int]:
-        """The sources of an iteration, each with the number of batches that it gave before."""
-        if self.intervals is None:
-            return dict.fromkeys(self.batch_sizes, iteration)
-        rounds, offset = divmod(iteration, sum(self.intervals.values()))
-        for name, length in self.intervals.items():
-            if offset < length:
-                return {name: rounds * length + offset}
-            offset -= length
-        raise AssertionError("the offset lies within one round")
-
     def draws(self, iteration: int) -> list[Draw]:
         draws = []
-        for name, batches_before in self.turns(iteration).items():
+        for name, batches_before in self.turns.at(iteration).items():
             size = self.batch_sizes[name]
             # Ranks take turns at each slot, or one of them might get every frame without a box.
             slot = (self.rank + batches_before) % self.world_size

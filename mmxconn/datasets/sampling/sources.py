@@ -55,9 +55,11 @@ class ReturningErrors(Dataset):
             return self.dataset[index]
         except InputError as error:
             return error
+        except OSError as error:  # such as a video that was deleted during the run
+            return InputError(str(error))
 
 
-def collate_or_error(samples: list) -> dict | InputError:
+def _collate_or_error(samples: list) -> dict | InputError:
     errors = [sample for sample in samples if isinstance(sample, InputError)]
     return errors[0] if errors else pseudo_collate(samples)
 
@@ -67,4 +69,4 @@ def collate_by_source(frames: list[tuple[str, list]]) -> dict[str, dict | InputE
     samples: dict[str, list] = {}
     for source, loaded in frames:
         samples.setdefault(source, []).extend(loaded)
-    return {source: collate_or_error(batch) for source, batch in samples.items()}
+    return {source: _collate_or_error(batch) for source, batch in samples.items()}

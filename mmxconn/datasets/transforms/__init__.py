@@ -1,7 +1,8 @@
 """Importing this package registers every transform."""
 
+from mmxconn.datasets.transforms.model_classes import ToModelClasses
 from mmxconn.datasets.transforms.pack import PackMultiTaskInputs
 from mmxconn.datasets.transforms.patches import RandomPatches
 from mmxconn.datasets.transforms.rescale import Rescale
 
-__all__ = ["PackMultiTaskInputs", "RandomPatches", "Rescale"]
+__all__ = ["PackMultiTaskInputs", "RandomPatches", "Rescale", "ToModelClasses"]

@@ -1,4 +1,4 @@
-"""The last step of every pipeline."""
+"""The last transform of every pipeline."""
 
 from mmdet.datasets.transforms import PackDetInputs
 from mmengine.structures import PixelData
@@ -7,7 +7,7 @@ from mmxconn.registry import TRANSFORMS
 
 _META_KEYS = (
     *("img_id", "sample_idx", "img_path", "seg_map_path", "instance_map_path"),
-    *("ori_shape", "img_shape", "scale_factor"),
+    *("ori_shape", "img_shape", "scale_factor", "tasks", "known_classes", "label_groups"),
 )
 
 

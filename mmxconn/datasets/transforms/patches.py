@@ -65,8 +65,9 @@ class RandomPatches(BaseTransform):
         classes = frame.get("seg_classes", ())
         if unknown := [name for name in self.focus_classes if name not in classes]:
             raise InputError(f"focus_classes has {unknown}, but the masks' classes are {classes}")
+        values = dict(zip(classes, frame.get("seg_values", range(len(classes))), strict=True))
         pixels = (
-            cv2.findNonZero((frame["gt_seg_map"] == classes.index(name)).view(np.uint8))
+            cv2.findNonZero((frame["gt_seg_map"] == values[name]).view(np.uint8))
             for name in self.focus_classes or classes
         )
         return [points.reshape(-1, 2) for points in pixels if points is not None]

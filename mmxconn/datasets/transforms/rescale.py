@@ -1,9 +1,12 @@
 """Brings a test image to the scale that the model trained at."""
 
+from collections import defaultdict
+
 import cv2
 import numpy as np
 from mmcv.transforms import BaseTransform
 
+from mmxconn.datasets.scales import SourceScale, scale_for
 from mmxconn.registry import TRANSFORMS
 
 
@@ -16,19 +19,30 @@ def resize_image(image: np.ndarray, width: int, height: int) -> np.ndarray:
     return cv2.resize(image, (width, height), interpolation=interpolation)
 
 
+def rescaled(image: np.ndarray, scale: float) -> np.ndarray:
+    return resize_image(image, *(max(1, round(side * scale)) for side in image.shape[1::-1]))
+
+
 @TRANSFORMS.register_module()
 class Rescale(BaseTransform):
-    """Resizes the image alone. Labels stay in the original's coordinates, as predictions will."""
+    """Resizes the image alone. Labels stay in the original's coordinates, as predictions will.
 
-    def __init__(self, *, scale: float) -> None:
-        self.scale = scale
+    `scales` has each task's choices. Where the tasks' scales for an image differ, the result is a
+    list: the frame once for each scale, with the `tasks` that it is for.
+    """
 
-    def transform(self, results: dict) -> dict:
-        old_height, old_width = results["img"].shape[:2]
-        height, width = (max(1, round(side * self.scale)) for side in (old_height, old_width))
-        results.update(
-            img=resize_image(results["img"], width, height),
-            img_shape=(height, width),
-            scale_factor=(width / old_width, height / old_height),
-        )
-        return results
+    def __init__(self, *, scales: dict[str, list[SourceScale]]) -> None:
+        self.scales = scales
+
+    def transform(self, results: dict) -> dict | list[dict]:
+        height, width = results["img"].shape[:2]
+        tasks_by_scale = defaultdict(list)
+        for task, choices in self.scales.items():
+            tasks_by_scale[scale_for(choices, width, height)].append(task)
+        views = []
+        for scale, tasks in tasks_by_scale.items():
+            image = rescaled(results["img"], scale)
+            factors = (image.shape[1] / width, image.shape[0] / height)
+            view = dict(img=image, img_shape=image.shape[:2], scale_factor=factors)
+            views.append({**results, **view, "tasks": tuple(tasks)})
+        return views if len(views) > 1 else views[0]

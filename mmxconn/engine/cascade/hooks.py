@@ -16,7 +16,7 @@ from torch import Tensor, nn
 
 from mmxconn.engine.cascade.thresholds import Calibration, choose_thresholds, true_detections
 from mmxconn.engine.cascade.views import VIEWS, load_view
-from mmxconn.engine.distributed import unwrap
+from mmxconn.engine.distributed import raise_on_all_ranks, unwrap
 from mmxconn.errors import InputError
 from mmxconn.models.detectors.multi_task import MultiTaskDetector
 from mmxconn.models.roi_heads.chained_cascade import ChainedCascadeRoIHead
@@ -70,6 +70,8 @@ class CascadeCalibrationHook(Hook):
         self._is_current = False
 
     def after_train_iter(self, runner: Runner, batch_idx: int, **unused: Any) -> None:
+        if getattr(runner.train_loop, "owes_validation", False):  # which calibrates first
+            return
         if self.is_last_train_iter(runner) or any(
             self.every_n_train_iters(runner, hook.interval, hook.save_begin)
             for hook in _checkpoint_hooks(runner, by_epoch=False)
@@ -103,8 +105,14 @@ class CascadeCalibrationHook(Hook):
             return
         self._is_current = True
         head, settings = _head(runner), self._settings
+        own: list = []
         with _undisturbed(runner.model), head.without_rejection():
-            shards = all_gather_object(self._true_scores(unwrap(runner.model)))
+            try:
+                own = self._true_scores(unwrap(runner.model))
+            except InputError as error:  # of an image that only this rank has read
+                own = [error]
+        raise_on_all_ranks(own)
+        shards = all_gather_object(own)
         views = [view for shard in shards for view in shard]
         objects = sum(len(scores) for is_plain, scores in views if is_plain)
         head.thresholds.zero_()

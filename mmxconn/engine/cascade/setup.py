@@ -4,30 +4,36 @@ import copy
 from collections.abc import Callable, Iterator
 
 from mmengine.config import Config
+from mmengine.registry import Registry
 
 from mmxconn.datasets.base import FrameDataset
+from mmxconn.engine.cascade.hooks import CascadeCalibrationHook, CascadeReportHook
 from mmxconn.engine.cascade.thresholds import Calibration
 from mmxconn.errors import InputError
-from mmxconn.registry import DATASETS
+from mmxconn.models import ChainedCascadeRoIHead
+from mmxconn.registry import DATASETS, HOOKS, MODELS
 
 _SCALES = "learned_chain_scale"
 _WHICH_IMAGES = ("data_root", "ann_file", "data_prefix", "split", "indices")
 
 
 def has_cascade(cfg: Config) -> bool:
-    kind = (cfg.model.get("roi_head") or {}).get("type")
-    return getattr(kind, "__name__", str(kind)).rpartition(".")[2] == "ChainedCascadeRoIHead"
+    return _is_a(cfg.model.get("roi_head") or {}, MODELS, ChainedCascadeRoIHead)
+
+
+def _is_a(settings: dict, registry: Registry, base: type) -> bool:
+    kind = settings.get("type")
+    kind = registry.get(kind) if isinstance(kind, str) else kind
+    return isinstance(kind, type) and issubclass(kind, base)
 
 
 def prepare_training(cfg: Config, val_splits: list[dict] | None) -> None:
     """`val_splits` are a joint config's held-out datasets, and None for a stock config."""
     _follow_model_precision(cfg)
     _spare_scales_weight_decay(cfg)
-    if _has_hook(cfg, "CascadeCalibrationHook"):
-        for hook in cfg.custom_hooks:
-            if "CascadeCalibrationHook" in str(hook["type"]):
-                for dataset in hook.get("datasets", ()):
-                    _check_is_unused(cfg, dataset)
+    if own_hooks := _hooks(cfg, CascadeCalibrationHook):
+        for dataset in own_hooks[0].get("datasets", ()):
+            _check_is_unused(cfg, dataset)
         return
     settings = ((cfg.model.get("train_cfg") or {}).get("rcnn") or {}).get("calibration", {})
     if settings is None:
@@ -46,12 +52,12 @@ def prepare_training(cfg: Config, val_splits: list[dict] | None) -> None:
 
 def prepare_testing(cfg: Config) -> None:
     _follow_model_precision(cfg)
-    if not _has_hook(cfg, "CascadeReportHook"):
+    if not _hooks(cfg, CascadeReportHook):
         _add_hook(cfg, "CascadeReportHook")
 
 
-def _has_hook(cfg: Config, name: str) -> bool:
-    return any(name in str(hook["type"]) for hook in cfg.get("custom_hooks") or ())
+def _hooks(cfg: Config, kind: type) -> list[dict]:
+    return [hook for hook in cfg.get("custom_hooks") or () if _is_a(hook, HOOKS, kind)]
 
 
 def _add_hook(cfg: Config, name: str, **settings: object) -> None:
@@ -120,10 +126,7 @@ def _hold_out(cfg: Config, share: float) -> list[dict]:
 
 def _check_is_unused(cfg: Config, calibration_set: dict) -> None:
     for dataset in _leaves(calibration_set):
-        kind = (
-            DATASETS.get(dataset["type"]) if isinstance(dataset["type"], str) else dataset["type"]
-        )
-        is_own = isinstance(kind, type) and issubclass(kind, FrameDataset)
+        is_own = _is_a(dataset, DATASETS, FrameDataset)
         if is_own and (split := dataset.get("split", "train")) != "val":
             raise InputError(f"calibration.dataset has split={split!r}; expected 'val'")
         for split in ("train", "test"):

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from mmengine.dataset import BaseDataset
 from mmengine.structures import InstanceData
 
+from mmxconn.datasets.base import FrameDataset
 from mmxconn.errors import InputError
 
 # (zoom, flip). The first is the image as a test sees it.
@@ -25,6 +26,8 @@ def load_view(
     instances = [i for i in dataset.get_data_info(index)["instances"] if not i.get("ignore_flag")]
     boxes = torch.tensor([list(each["bbox"]) for each in instances], dtype=torch.float).view(-1, 4)
     labels = torch.tensor([each["bbox_label"] for each in instances], dtype=torch.long)
+    if isinstance(dataset, FrameDataset):  # its pipeline may have renumbered the classes
+        labels = sample.gt_instances.labels
 
     old_height, old_width = sample.img_shape[:2]
     image = item["inputs"]

@@ -2,6 +2,7 @@
 
 import math
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from mmengine.dist import barrier, is_main_process
@@ -12,25 +13,30 @@ from mmxconn.engine.work_dir import FINAL, periodic_checkpoints
 from mmxconn.errors import InputError
 from mmxconn.registry import HOOKS
 
-LOWER_IS_BETTER = ("miss_rate", "loss")
+_LOWER_IS_BETTER = ("miss_rate", "/loss", "_loss")  # how such scores' names end
 
 
 @HOOKS.register_module()
 class MultiTaskCheckpointHook(Hook):
     """Writes `iter_N.pth` to resume from, `best_TASK.pth`, and `final.pth` at the end.
 
-    On SIGTERM or Ctrl-C it writes an `iter_N.pth` and ends the process.
+    On SIGTERM or Ctrl-C it writes an `iter_N.pth` and ends the process. It also writes one when an
+    unreadable image stops the run.
 
     Args:
         interval: Iterations between the checkpoints to resume from.
         max_keep_ckpts: How many of those to keep; all, if not positive.
-        best: For each task, the validation score that chooses its best checkpoint.
+        best: For each task, the validation scores whose mean chooses its best checkpoint.
     """
 
     priority = "VERY_LOW"
 
     def __init__(
-        self, *, interval: int = 1000, max_keep_ckpts: int = 2, best: dict[str, str] | None = None
+        self,
+        *,
+        interval: int = 1000,
+        max_keep_ckpts: int = 2,
+        best: dict[str, list[str]] | None = None,
     ) -> None:
         self.interval, self.max_keep_ckpts, self.best = interval, max_keep_ckpts, best or {}
         self._best_scores: dict[str, float] = {}
@@ -58,20 +64,27 @@ class MultiTaskCheckpointHook(Hook):
 
     def after_val_epoch(self, runner: Runner, metrics: dict[str, float]) -> None:
         runner.train_loop.owes_validation = False
-        for task, key in self.best.items():
-            if key not in metrics:
-                runner.logger.warning(f"No best_{task}.pth: {key} is not among {list(metrics)}")
-            score = float(metrics.get(key, math.nan))
-            sign = -1 if any(word in key for word in LOWER_IS_BETTER) else 1
+        for task, wanted in self.best.items():
+            keys = [key for key in wanted if key in metrics]
+            if not keys:
+                runner.logger.warning(f"No best_{task}.pth: {wanted} are not among {list(metrics)}")
+                continue
+            score = fmean(float(metrics[key]) for key in keys)
+            sign = -1 if keys[0].endswith(_LOWER_IS_BETTER) else 1
             # A tie goes to the later weights, which have trained longer.
             if sign * score >= sign * self._best_scores.get(task, -sign * math.inf):
                 self._best_scores[task] = score
                 self._save(runner, f"best_{task}.pth", runner.iter, resumable=False)
-                runner.logger.info(f"Saved best_{task}.pth: {key} is {score:.2f}")
+                runner.logger.info(f"Saved best_{task}.pth: {score:.2f} in {', '.join(keys)}")
         self._save_if_due(runner, runner.iter)
 
     def after_train(self, runner: Runner) -> None:
         self._save(runner, FINAL, runner.iter, resumable=False)
+
+    def before_stopping(self, runner: Runner) -> None:
+        if runner.iter:
+            self._save(runner, f"iter_{runner.iter}.pth", runner.iter, resumable=True)
+            runner.logger.info(f"Saved iter_{runner.iter}.pth before stopping.")
 
     def _stop_if_asked(self, runner: Runner, done: int) -> None:
         number = runner.train_loop.stop_request.signal_number()

@@ -34,6 +34,8 @@ class DetectionRate(BaseMetric):
             has instance ids.
     """
 
+    task = "seg"
+
     def __init__(
         self,
         *,

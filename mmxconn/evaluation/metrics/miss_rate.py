@@ -53,6 +53,8 @@ class MissRate(BaseMetric):
         format_only: Only write them, for a test set without public labels.
     """
 
+    task = "det"
+
     def __init__(
         self,
         *,

@@ -1,0 +1,29 @@
+"""Did joint training help? Trains and tests a config's variants against single-task networks."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from mmengine.config import Config
+
+from mmxconn.ablation.planning import plan_study
+from mmxconn.ablation.study import run_study
+from mmxconn.ablation.variant_files import PAPER_ROWS, read_variants
+from mmxconn.compat.devices import choose_device, running_on
+from mmxconn.config.resolving import read_launch
+from mmxconn.datasets.contents import files_checked_once
+
+
+@files_checked_once()
+def ablate(
+    cfg: Config, variants: Sequence[str] | None = None, *, seeds: int = 3, folds: int | None = None
+) -> Path:
+    """Return the Markdown report, which lies in the work dir with the CSV and the figures.
+
+    `variants` are names or files; by default the paper's rows, as far as they fit the model.
+    With `folds`, it is a cross-validation on the training data, and `seeds` plays no part.
+    """
+    launch = read_launch(cfg)
+    with running_on(choose_device(launch.device)):
+        changes, optional = read_variants(variants or PAPER_ROWS), () if variants else PAPER_ROWS
+        study = plan_study(launch, changes, optional=optional, seeds=seeds, folds=folds)
+        return run_study(study, launch)

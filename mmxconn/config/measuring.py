@@ -1,0 +1,125 @@
+"""Reads scales, anchors and class weights off the training data, where a config asks for that."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from mmxconn.config.classes import meanings
+from mmxconn.config.plan import Measured
+from mmxconn.config.sources import AUTO, Source
+from mmxconn.datasets.anchors import fit_anchors
+from mmxconn.datasets.scales import SourceScale, only_scale, typical_sizes
+from mmxconn.datasets.statistics import balanced_weights, box_sizes, class_pixels
+from mmxconn.errors import InputError
+from mmxconn.registry import MODELS, build_in_own_scope
+
+_LONGEST_SHORT_SIDE = 1024
+_SMALL_BOX_SIDE = 32  # below two cells of stride 16
+_LIKE_SIZES = 1.5
+
+
+def measure_scales(sources: Sequence[Source]) -> dict[str, float]:
+    """A prediction tells sources apart by their images' size alone, so like ones share a scale."""
+    sources = [source for source in sources if source.scale == AUTO]
+    own = {source.name: _largest_scale(source) for source in sources}
+    areas = {s.name: np.median(s.frames("train").image_sizes().prod(axis=1)) for s in sources}
+
+    def is_like(one: Source, other: Source) -> bool:
+        sides = np.sqrt(areas[one.name] / areas[other.name])
+        shares_task = not one.tasks or not set(one.tasks).isdisjoint(other.tasks)
+        return one is other or (shares_task and 1 / _LIKE_SIZES < sides < _LIKE_SIZES)
+
+    return {one.name: min(own[s.name] for s in sources if is_like(one, s)) for one in sources}
+
+
+def _largest_scale(source: Source) -> float:
+    """The largest, up to 1, at which nine boxes in ten fit into a patch."""
+    frames = source.frames("train")
+    if not len(frames):
+        raise InputError(f"{source.origin}: the source {source.name} has no training frames")
+    if len(sizes := box_sizes(frames)) and source.patches:
+        scale = 0.9 / np.quantile((sizes / source.patches["size"]).max(axis=1), 0.9)
+    else:
+        scale = _LONGEST_SHORT_SIDE / np.median(frames.image_sizes().min(axis=1))
+    return float(f"{min(scale, 1.0):.2g}")
+
+
+def scale_choices(sources: Sequence[Source]) -> list[SourceScale]:
+    """What `scale_for` chooses from, for a task that `sources` teach."""
+    if len({source.scale for source in sources}) == 1:
+        return only_scale(sources[0].scale)
+    return [
+        SourceScale(
+            source=source.name,
+            scale=float(source.scale),
+            sizes=typical_sizes(source.frames("train").image_sizes()),
+        )
+        for source in sources
+    ]
+
+
+def measure_anchors(model: dict, sources: Sequence[Source], origin: str) -> Measured:
+    sizes = [box_sizes(source.frames("train")) * source.scale for source in sources]
+    if not sum(map(len, sizes)):
+        raise InputError(f"{origin}: the training data has no box to fit anchors to")
+    strides = model["rpn_head"]["anchor_generator"].get("strides") or _backbone_strides(model)
+    if len(strides) > 1 or model.get("neck"):
+        raise InputError(
+            f"{origin}: scales='auto' fits anchors to one map; with several, give "
+            "model.rpn_head.anchor_generator its scales and ratios"
+        )
+    pooled = np.concatenate(sizes)
+    dilated = bool(strides[0] == 16 and np.median(np.sqrt(pooled.prod(axis=1))) < _SMALL_BOX_SIDE)
+    stride = 8 if dilated else strides[0]
+    sides, ratios = fit_anchors(pooled, (sources[0].patches or {}).get("zoom", (1, 1)))
+    anchors = dict(strides=[stride], base_sizes=[stride], center_offset=0.5, ratios=ratios)
+    return Measured(anchors={**anchors, "scales": [s / stride for s in sides]}, dilated=dilated)
+
+
+def _backbone_strides(model: dict) -> list[int]:
+    backbone = build_in_own_scope(MODELS, model["backbone"])
+    return [each.stride for each in backbone.map_shapes["det"]]
+
+
+def stored_anchors(meta: dict, checkpoint: str | Path) -> Measured:
+    """Weights mean nothing with other anchors than they were trained with."""
+    model = meta.get("model", {})
+    if not (stored := (model.get("rpn_head") or {}).get("anchor_generator")):
+        raise InputError(
+            f"{checkpoint}: doesn't say which anchors it was trained with; set them in "
+            "model.rpn_head.anchor_generator"
+        )
+    # Numbers only: a `type` taken from a checkpoint would let it choose what code runs.
+    keys = ("strides", "base_sizes", "scales", "ratios", "center_offset")
+    anchors = {key: stored[key] for key in keys if stored.get(key) is not None}
+    dilated = bool((model["backbone"].get("det") or {}).get("dilated"))
+    return Measured(anchors=anchors, dilated=dilated)
+
+
+def stored_measurements(meta: dict, checkpoint: Path) -> Measured:
+    """What the run of a checkpoint measured, or was given in place of that."""
+    model = meta.get("model", {})
+    measured = Measured(scales=dict(meta.get("source_scales", {})))
+    if "pixel_range" in meta:
+        measured["pixel_range"] = list(meta["pixel_range"])
+    if (model.get("rpn_head") or {}).get("anchor_generator"):
+        measured.update(stored_anchors(meta, checkpoint))
+    if weights := pixel_loss(model).get("class_weight"):
+        measured["class_weights"] = weights
+    return measured
+
+
+def pixel_loss(model: dict) -> dict:
+    loss = (model.get("decode_head") or {}).get("loss_decode")
+    return loss if isinstance(loss, dict) else {}
+
+
+def measure_class_weights(sources: Sequence[Source], classes: Sequence[str]) -> list[float]:
+    """A label that stands for several classes says nothing of how frequent each is."""
+    pixels, shared = np.zeros((2, len(classes)))
+    for source in sources:
+        counts = class_pixels(source.frames("train"))
+        for count, meant in zip(counts, meanings(source, "seg", classes), strict=True):
+            (pixels if len(meant) == 1 else shared)[meant] += count / len(meant)
+    return balanced_weights(np.where(pixels > 0, pixels, shared))

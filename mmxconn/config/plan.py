@@ -1,0 +1,150 @@
+"""What a config says once it is resolved. Later code reads this, and never the config."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypedDict
+
+from mmxconn.compat.config_trees import merged
+from mmxconn.config.classes import known_box_classes, meanings
+from mmxconn.config.sources import Source
+from mmxconn.datasets.scales import SourceScale
+
+JOINED = "joined"
+PACK = dict(type="mmxconn.PackMultiTaskInputs")
+
+
+class Measured(TypedDict, total=False):
+    """The settings that were read off the training data. A resumed run keeps them."""
+
+    scales: dict[str, float]  # by source
+    anchors: dict[str, Any]  # arguments of the anchor generator
+    dilated: bool  # whether the detector runs at stride 8
+    class_weights: list[float]
+    pixel_range: list[int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Network:
+    """One network with its data and schedule: a task's alone, or the joined one."""
+
+    name: str  # det, seg or JOINED
+    model: dict  # complete, and ready to build
+    classes: dict[str, tuple[str, ...]]  # for each task that it has heads and labels for
+    palettes: dict[str, list[tuple]]
+    sources: list[Source]  # those with labels for one of its tasks
+    source_names: list[str]  # all that the config has, dropped ones too
+    source_scales: dict[str, float]  # those that it trains or trained at
+    image_scales: dict[str, list[SourceScale]]  # by task: those that it predicts at
+    pixel_range: tuple[int, int]
+    loop: dict  # the config's `train_cfg`
+    num_workers: int
+    load_from: Path | None
+    runner: dict  # the optimiser, hooks and whatever else mmengine takes as it is
+    settings: dict  # all that its weights depend on, apart from the data's content
+
+    @property
+    def tasks(self) -> list[str]:
+        return list(self.classes)
+
+    @property
+    def tuned_tasks(self) -> list[str]:
+        """Those whose losses it trains on."""
+        return list(self.loop.get("tasks") or self.tasks)
+
+    @property
+    def tuned_sources(self) -> list[Source]:
+        return [s for s in self.sources_of("train") if set(s.tasks) & set(self.tuned_tasks)]
+
+    @property
+    def seed(self) -> int | None:
+        return self.runner["randomness"].get("seed")
+
+    def sources_of(self, split: str) -> list[Source]:
+        return [source for source in self.sources if split in source.splits]
+
+    def source_weights(self) -> dict[str, float]:
+        """By default the root of a source's size against the largest one with any of its tasks.
+
+        So boxes and masks stay even, and a source with an `interval` of its own keeps that.
+        """
+        interval = self.loop.get("interval")
+        sizes = {source.name: len(source.frames("train")) for source in self.tuned_sources}
+        weights = {}
+        for source in self.tuned_sources:
+            rivals = [s for s in self.tuned_sources if set(s.tasks) & set(source.tasks)]
+            share = sizes[source.name] / max(1, *(sizes[each.name] for each in rivals))
+            is_named = isinstance(interval, dict) and source.name in interval
+            weights[source.name] = source.weight or (1 if is_named else share**0.5)
+        return weights
+
+    def meanings(self, source: Source) -> dict[str, list[list[int]]]:
+        """By task, for each of the source's labels: the model's classes that it stands for."""
+        tasks = [task for task in source.tasks if task in self.tasks]
+        return {task: meanings(source, task, self.classes[task]) for task in tasks}
+
+    def to_model_classes(self, source: Source) -> dict:
+        """The transform that renumbers the source's labels."""
+        transform = dict(type="mmxconn.ToModelClasses", meanings=self.meanings(source))
+        if "det" in source.tasks and "det" in self.tasks:
+            transform["known_classes"] = known_box_classes(source, self.classes["det"])
+        return {**transform, "mask_classes": self.classes.get("seg", ())}
+
+    def training_dataset(self, source: Source) -> dict:
+        transforms = [self.to_model_classes(source), *source.training_transforms()]
+        return self.dataset(source, "train", transforms)
+
+    def dataset(self, source: Source, split: str, transforms: list[dict]) -> dict:
+        own = dict(split=split, pipeline=[*transforms, PACK], pixel_range=self.pixel_range)
+        return {**source.dataset, **own}
+
+    def seeded(self, seed: int) -> "Network":
+        if self.seed is not None:
+            return self
+        change = dict(randomness=dict(seed=seed))
+        return replace(
+            self, runner=merged(self.runner, change), settings=merged(self.settings, change)
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Launch:
+    """Where and how a command runs. A stock config has this much of a plan too."""
+
+    origin: str  # the config's file
+    config: dict  # with everything inherited and measured; it resolves to the same plan again
+    work_dir: Path
+    launcher: str
+    device: str | None
+    resume: bool
+    resume_from: str | None  # a checkpoint that the user named, in place of the newest
+
+    @property
+    def has_sources(self) -> bool:
+        """Otherwise it is one of mmdet's or mmseg's own kind."""
+        return "sources" in self.config
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan(Launch):
+    """A config with `sources`."""
+
+    sources: list[Source]
+    network: Network  # the one that the run ends with
+    # For each task that has one: the network to train first, or a checkpoint in its place.
+    single_task: dict[str, Network | Path]
+    measured: Measured
+
+    @property
+    def networks(self) -> list[Network]:
+        earlier = [each for each in self.single_task.values() if isinstance(each, Network)]
+        return [*earlier, self.network]
+
+    def seeded(self, seed: int) -> "Plan":
+        """With `seed` wherever the config left it to chance."""
+        single_task = {
+            task: each.seeded(seed) if isinstance(each, Network) else each
+            for task, each in self.single_task.items()
+        }
+        network = self.network.seeded(seed)
+        config = merged(self.config, dict(randomness=dict(seed=network.seed)))
+        return replace(self, config=config, network=network, single_task=single_task)

@@ -1,0 +1,253 @@
+"""Resolves a config, after inheritance and overrides, into a plan."""
+
+import copy
+import logging
+from collections.abc import Sequence
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import Config
+from mmengine.logging import print_log
+
+from mmxconn.compat.config_trees import merged
+from mmxconn.config import measuring
+from mmxconn.config.classes import check_class_names, palette_of, union_of_classes
+from mmxconn.config.decisive import decisive_settings
+from mmxconn.config.expanding import expanded
+from mmxconn.config.keys import (
+    RUNNER_KEYS,
+    check_nested_keys,
+    check_single_task_keys,
+    naming_mistakes,
+    read_settings,
+)
+from mmxconn.config.plan import JOINED, Launch, Measured, Network, Plan
+from mmxconn.config.single_task import single_task_settings
+from mmxconn.config.sources import AUTO, Source, read_sources
+from mmxconn.datasets.formats.images import FULL_RANGE
+from mmxconn.datasets.pixel_range import measure_pixel_range
+from mmxconn.datasets.scales import only_scale
+from mmxconn.engine.checkpoints import local_checkpoint, read_meta
+from mmxconn.errors import InputError
+from mmxconn.models.branches.detection import is_classless
+
+_MAIN_HEAD = {"det": "rpn_head", "seg": "decode_head"}
+
+
+def read_launch(cfg: Config) -> Launch:
+    """All that can be said without opening the data."""
+    settings = read_settings(expanded(cfg))
+    origin = cfg.filename or "config.py"
+    settings["work_dir"] = str(settings.get("work_dir") or Path("work_dirs", Path(origin).stem))
+    resume_from = settings.pop("resume_from", None)
+    return Launch(
+        origin=origin,
+        work_dir=Path(settings["work_dir"]),
+        launcher=settings.pop("launcher", None) or "none",
+        device=settings.pop("device", None),
+        resume=bool(settings.pop("resume", False) or resume_from),
+        resume_from=resume_from and str(resume_from),
+        config=settings,
+    )
+
+
+def plan_training(launch: Launch, measured: Measured | None = None) -> Plan:
+    """What `measured` has is not read off the data again."""
+    origin, measured = launch.origin, copy.deepcopy(measured or Measured())
+    with naming_mistakes(origin, "the config"):
+        settings = _with_heads_for_the_labels(launch.config, origin)
+        _measure(settings, measured, origin)
+        settings = _with_roi_head_if_needed(settings, _classes(settings, origin))
+        network = _training_network(JOINED, settings, measured, origin)
+        check_class_names(network.sources_of("train"), network.classes)
+        single_task: dict[str, Network | Path] = {
+            task: Path(entry["checkpoint"])
+            if entry.get("checkpoint")
+            else _training_network(
+                task, single_task_settings(settings, task, origin), measured, origin
+            )
+            for task, entry in (settings.get("single_task") or {}).items()
+            if entry is not None and task in network.tasks and not network.load_from
+        }
+    return Plan(
+        **{each.name: getattr(launch, each.name) for each in fields(Launch)}
+        | dict(config=settings),
+        sources=read_sources(settings, origin),
+        network=network,
+        single_task=single_task,
+        measured=measured,
+    )
+
+
+def plan_testing(launch: Launch, meta: dict, checkpoint: str | Path) -> Network:
+    """Classes, anchors and scales are the checkpoint's, whose `meta` this is: no data is read."""
+    origin = launch.origin
+    with naming_mistakes(origin, "the config"):
+        settings = _with_heads_for_the_labels({**launch.config, "load_from": None}, origin)
+        if _anchors(settings).get("scales") == AUTO:
+            _set_anchors(settings, measuring.stored_anchors(meta, checkpoint))
+        stored = meta.get("classes", {})
+        classes = {
+            task: tuple(stored.get(task) or union_of_classes(sources, task))
+            for task, sources in _teachers(settings, origin).items()
+        }
+        settings = _with_roi_head_if_needed(settings, classes)
+        settings.setdefault("pixel_range", meta.get("pixel_range"))
+        network = _network(JOINED, settings, classes, origin)
+    if measuring.pixel_loss(network.model).get("class_weight") == "balanced":
+        measuring.pixel_loss(network.model)["class_weight"] = None
+    image_scales = meta.get("image_scales", {})
+    if (forced := settings.get("inference_scale")) and any(
+        choices != only_scale(forced) for choices in image_scales.values()
+    ):
+        message = f"inference_scale is for training; {checkpoint} is tested at its own scales."
+        print_log(message, "current", logging.WARNING)
+    return replace(network, image_scales=image_scales, source_scales=meta.get("source_scales", {}))
+
+
+def _training_network(name: str, settings: dict, measured: Measured, origin: str) -> Network:
+    network = _network(name, settings, _classes(settings, origin), origin)
+    if not set(network.tuned_tasks) <= set(network.tasks):
+        raise InputError(
+            f"{origin}: train_cfg.tasks is {network.loop['tasks']!r}; expected a list of the "
+            f"model's tasks, {network.tasks}"
+        )
+    if not network.tuned_sources:
+        raise InputError(f"{origin}: no source has labels for {network.tuned_tasks} to train on")
+    trained = network.sources_of("train")
+    by_task = {task: [s for s in trained if task in s.tasks] for task in network.tasks}
+    if (loss := measuring.pixel_loss(network.model)).get("class_weight") == "balanced":
+        if "class_weights" not in measured:
+            weights = measuring.measure_class_weights(by_task["seg"], network.classes["seg"])
+            measured["class_weights"] = weights
+        loss["class_weight"] = measured["class_weights"]
+    forced = settings.get("inference_scale")
+    image_scales = {
+        task: measuring.scale_choices(sources)
+        if sources and not forced
+        else only_scale(forced or 1)
+        for task, sources in by_task.items()
+    }
+    return replace(
+        network,
+        source_scales={source.name: source.scale for source in trained},
+        image_scales=image_scales,
+        settings=decisive_settings(settings, trained),
+    )
+
+
+def _network(name: str, settings: dict, classes: dict, origin: str) -> Network:
+    check_nested_keys(settings, origin)
+    settings = copy.deepcopy(settings)
+    runner = {key: value for key, value in settings.items() if key in RUNNER_KEYS}
+    # The training loop derives each rank's numbers from the one seed.
+    runner["randomness"] = dict(runner.get("randomness") or dict(seed=None))
+    runner["randomness"].pop("diff_rank_seed", None)
+    teachers = _teachers(settings, origin)
+    low, high = settings.get("pixel_range") or FULL_RANGE
+    return Network(
+        name=name,
+        model={**settings["model"], "classes": classes},
+        classes=classes,
+        palettes={task: palette_of(teachers[task], task, classes[task]) for task in classes},
+        sources=[s for s in read_sources(settings, origin) if set(s.tasks) & set(classes)],
+        source_names=list(settings["sources"]),
+        source_scales={},
+        image_scales={},
+        pixel_range=(low, high),
+        loop=settings.get("train_cfg", {}),
+        num_workers=settings.get("num_workers", 0),
+        load_from=local_checkpoint(settings["load_from"]) if settings.get("load_from") else None,
+        runner=runner,
+        settings={},
+    )
+
+
+def _head_tasks(settings: dict) -> list[str]:
+    return [task for task, head in _MAIN_HEAD.items() if settings["model"].get(head)]
+
+
+def _teachers(settings: dict, origin: str) -> dict[str, list[Source]]:
+    """For each task with a head, the sources whose classes it has: those that train, if any do."""
+    teachers = {}
+    for task in _head_tasks(settings):
+        if labelled := [s for s in read_sources(settings, origin) if task in s.tasks]:
+            teachers[task] = [s for s in labelled if "train" in s.splits] or labelled
+    return teachers
+
+
+def _classes(settings: dict, origin: str) -> dict[str, tuple[str, ...]]:
+    teachers = _teachers(settings, origin)
+    return {task: union_of_classes(sources, task) for task, sources in teachers.items()}
+
+
+def _with_heads_for_the_labels(settings: dict, origin: str) -> dict:
+    """A copy. With one kind of label there is one network, and nothing to join."""
+    check_single_task_keys(settings.get("single_task") or {}, origin)
+    sources = read_sources(settings, origin)
+    trained = [source for source in sources if "train" in source.splits] or sources
+    labelled = {task for source in trained for task in source.tasks}
+    if len(_head_tasks(settings)) < 2 or len(labelled) != 1:
+        return copy.deepcopy(settings)
+    (task,) = labelled
+    single = single_task_settings(settings, task, origin)
+    if checkpoint := _given_checkpoint(settings, task):
+        single["single_task"] = {task: dict(checkpoint=checkpoint)}
+    return single
+
+
+def _given_checkpoint(settings: dict, task: str) -> str | None:
+    return ((settings.get("single_task") or {}).get(task) or {}).get("checkpoint")
+
+
+def _measure(settings: dict, measured: Measured, origin: str) -> None:
+    """Fills what `measured` lacks, and puts it in place of each AUTO."""
+
+    def trained(tasks: Sequence[str]) -> list[Source]:
+        sources = [s for s in read_sources(settings, origin) if "train" in s.splits]
+        return [s for s in sources if not s.tasks or set(s.tasks) & set(tasks)]
+
+    sources = trained(_head_tasks(settings))
+    unscaled = [source.name for source in sources if source.scale == AUTO]
+    if not set(unscaled) <= set(measured.setdefault("scales", {})):
+        measured["scales"] = measuring.measure_scales(sources) | measured["scales"]
+    for name in unscaled:
+        settings["sources"][name]["scale"] = measured["scales"][name]
+    if not settings.get("pixel_range"):
+        if "pixel_range" not in measured:
+            measured["pixel_range"] = list(
+                measure_pixel_range([s.frames("train") for s in sources])
+            )
+        if tuple(measured["pixel_range"]) != FULL_RANGE:
+            settings["pixel_range"] = tuple(measured["pixel_range"])
+    if _anchors(settings).get("scales") == AUTO:
+        start = settings.get("load_from") or _given_checkpoint(settings, "det")
+        if "anchors" not in measured and start:
+            measured.update(measuring.stored_anchors(read_meta(local_checkpoint(start)), start))
+        elif "anchors" not in measured:
+            boxes = [source for source in trained(["det"]) if source.tasks]
+            measured.update(measuring.measure_anchors(settings["model"], boxes, origin))
+        _set_anchors(settings, measured)
+
+
+def _anchors(settings: dict) -> dict[str, Any]:
+    return (settings["model"].get("rpn_head") or {}).get("anchor_generator", {})
+
+
+def _set_anchors(settings: dict, measured: Measured) -> None:
+    model, anchors = settings["model"], _anchors(settings)
+    for key in ("base_sizes", "scales", "ratios", "center_offset"):
+        anchors.pop(key, None)
+    anchors.update(measured["anchors"])
+    if measured["dilated"]:
+        model["backbone"].setdefault("det", {})["dilated"] = True
+        if head := model.get("roi_head"):
+            head.get("bbox_roi_extractor", head).pop("featmap_strides", None)
+
+
+def _with_roi_head_if_needed(settings: dict, classes: dict[str, tuple[str, ...]]) -> dict:
+    """`RPNHead` knows one class. The config's `multi_class` says what is added for several."""
+    if len(classes.get("det", ())) > 1 and is_classless(settings["model"]):
+        return merged(settings, settings.get("multi_class") or {})
+    return settings

@@ -1,0 +1,35 @@
+"""Derives the settings of one task's network from those of the joined one."""
+
+import copy
+
+from mmxconn.compat.config_trees import merged
+from mmxconn.config.sources import read_sources
+from mmxconn.models.detectors.multi_task import TASK_PARTS
+
+_WIRING = (
+    *("connect", "connected_stages", "connection", "connect_into", "dense"),
+    *("shared_blocks", "shared_stages", "shared_from"),
+)
+
+
+def single_task_settings(settings: dict, task: str, origin: str) -> dict:
+    """The joint settings without the other task, under the changes in `single_task[task]`."""
+    changes = dict((settings.get("single_task") or {}).get(task) or {})
+    changes.pop("checkpoint", None)
+    single = {**copy.deepcopy(settings), "single_task": None}
+    model, optimiser = single["model"], single["optim_wrapper"]
+    (other,) = set(TASK_PARTS) - {task}
+    for key in [*TASK_PARTS[other], "seg_weight", *["train_cfg", "test_cfg"] * (other == "det")]:
+        model.pop(key, None)
+    model["backbone"] = {k: v for k, v in model["backbone"].items() if k not in _WIRING}
+    model["backbone"][other] = None
+    rates = (optimiser.get("paramwise_cfg") or {}).get("custom_keys", {})
+    for part in (*TASK_PARTS[other], "connections"):
+        rates.pop(part, None)
+    if optimiser.get("paramwise_cfg") == dict(custom_keys={}):
+        del optimiser["paramwise_cfg"]  # so that it is the same step as one without
+    single["train_cfg"].pop("tasks", None)
+    sources = read_sources(single, origin)
+    if sum("train" in source.splits and task in source.tasks for source in sources) == 1:
+        single["train_cfg"].pop("interval", None)
+    return merged(single, changes)

@@ -1,0 +1,72 @@
+"""Plans a run so that `--resume` goes on with what it had: its seed, scales, anchors and steps."""
+
+import logging
+from pathlib import Path
+
+from mmengine.logging import print_log
+
+from mmxconn.config.decisive import LENGTH, changed_settings, flattened
+from mmxconn.config.measuring import stored_measurements
+from mmxconn.config.plan import Launch
+from mmxconn.config.resolving import plan_training
+from mmxconn.engine.checkpoints import read_meta
+from mmxconn.engine.work_dir import newest_good_checkpoint
+from mmxconn.errors import InputError
+from mmxconn.training.record import Record, changed_frames, frames_of
+from mmxconn.training.steps.step import Run
+
+# More changes than both of these make it other data, and not the same with a few files mended.
+_FEW_FRAMES, _SMALL_SHARE = 10, 0.1
+_WAYS_ON = "Start without --resume, or name a checkpoint after --resume to go on all the same."
+
+
+def resumed_checkpoint(launch: Launch) -> Path | None:
+    if not launch.resume:
+        return None
+    path = launch.resume_from or newest_good_checkpoint(launch.work_dir)
+    if path and not read_meta(path)["is_resumable"]:
+        raise InputError(
+            f"{path}: holds weights only. Resume an iter_N.pth, or start from this with load_from."
+        )
+    if not path and (earlier := [each.name for each in launch.work_dir.glob("earlier_*")]):
+        print_log(f"To go on from {max(earlier)}, name its iter_N.pth after --resume.", "current")
+    return Path(path) if path else None
+
+
+def plan_run(launch: Launch) -> Run:
+    """Reads the data, and changes nothing in the work dir."""
+    record, resumed = Record.read(launch.work_dir), resumed_checkpoint(launch)
+    if resumed:
+        meta = read_meta(resumed)
+        plan = plan_training(launch, stored_measurements(meta, resumed)).seeded(meta["seed"])
+        _check_settings(launch, resumed, meta.get("settings"), flattened(plan.network.settings))
+    elif launch.resume and record.seed is not None:
+        plan = plan_training(launch, record.measured).seeded(record.seed)
+        if not any(map(record.begun, plan.networks)):  # it was another run, or had not begun
+            plan, record = plan_training(launch), Record(work_dir=launch.work_dir)
+    else:
+        plan, record = plan_training(launch), Record(work_dir=launch.work_dir)
+    frames = frames_of(plan)
+    for source in frames.keys() & record.frames.keys():
+        _check_frames(launch, source, record.frames[source], frames[source])
+    record.frames, record.measured = frames, plan.measured
+    return Run(plan=plan, record=record, resumed=resumed)
+
+
+def _check_settings(launch: Launch, path: Path, old: dict | None, new: dict[str, str]) -> None:
+    changes = changed_settings(old or new, new)
+    if set(changes) - {LENGTH} and not launch.resume_from:
+        some = "; ".join(list(changes.values())[:8])
+        raise InputError(f"{path} is from a run with other settings: {some}. {_WAYS_ON}")
+    if changes:
+        message = f"Going on with new settings: {'; '.join(changes.values())}"
+        print_log(message, "current", logging.WARNING)
+
+
+def _check_frames(launch: Launch, source: str, old: dict[str, str], new: dict[str, str]) -> None:
+    count, words = changed_frames(old, new)
+    message = f"The images of {source} differ from those that the run had: {words}."
+    if count > max(_FEW_FRAMES, _SMALL_SHARE * len(old)) and not launch.resume_from:
+        raise InputError(f"{launch.work_dir}: {message} That is more than a few. {_WAYS_ON}")
+    if count:
+        print_log(f"{message} Going on with them as they are now.", "current", logging.WARNING)

@@ -1,0 +1,54 @@
+"""The last step: the whole network, started from the single-task ones."""
+
+import copy
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from mmxconn.config.plan import JOINED
+from mmxconn.engine import MultiTaskRunner
+from mmxconn.engine.checkpoints import open_checkpoint, read_meta
+from mmxconn.engine.work_dir import FINAL
+from mmxconn.models import MultiTaskDetector
+from mmxconn.models.pretrained import check_pretrained, without_pretrained
+from mmxconn.models.weights import copy_weights
+from mmxconn.training.runners import training_runner
+from mmxconn.training.steps.step import Run, Step
+
+
+@dataclass(frozen=True, kw_only=True)
+class JoinedStep(Step):
+    @classmethod
+    def of(cls, run: Run) -> "JoinedStep":
+        return cls(name=JOINED, needs=() if run.resumed else tuple(run.plan.single_task))
+
+    def check(self, run: Run, model: MultiTaskDetector) -> None:
+        load_from = run.plan.network.load_from
+        if run.resumed:
+            weights = open_checkpoint(run.resumed)["state_dict"]
+            copy_weights(model.state_dict(), weights, run.resumed)
+        elif load_from:
+            read_meta(load_from)
+        elif not self._is_filled(run):
+            check_pretrained(model)
+
+    def _is_filled(self, run: Run) -> bool:
+        network = run.plan.network
+        return bool(run.resumed or network.load_from) or set(self.needs) >= set(network.tasks)
+
+    def runner(self, run: Run) -> MultiTaskRunner:
+        network = replace(run.plan.network, model=copy.deepcopy(run.plan.network.model))
+        if self._is_filled(run):
+            without_pretrained(network.model if run.resumed else network.model["backbone"])
+        if network.load_from:
+            network = replace(network, load_from=run.located(network.load_from))
+        return training_runner(
+            run.plan,
+            network,
+            run.plan.work_dir,
+            resumed=run.resumed,
+            single_task={task: run.results[task] for task in network.tasks if task in self.needs},
+        )
+
+    def carry_out(self, run: Run) -> Path:
+        self.runner(run).train()
+        return run.plan.work_dir / FINAL

@@ -17,7 +17,7 @@ _WITHOUT_EFFECT = {
 # Where things lie, what may change when a run goes on elsewhere, and what the weights' shapes say.
 _FREE_ON_RESUME = {
     *("pretrained", "checkpoint", "load_from", "env_cfg", "precision", "val_interval"),
-    *("images", "boxes", "masks", "only", "in_channels", "featmap_strides"),
+    *("data", "images", "boxes", "masks", "only", "in_channels", "featmap_strides"),
 }
 LENGTH = "train_cfg.max_iters"
 

@@ -101,6 +101,7 @@ def stored_measurements(meta: dict, checkpoint: Path) -> Measured:
     """What the run of a checkpoint measured, or was given in place of that."""
     model = meta.get("model", {})
     measured = Measured(scales=dict(meta.get("source_scales", {})))
+    measured["partly_labelled"] = bool(model.get("partly_labelled_classes"))
     if "pixel_range" in meta:
         measured["pixel_range"] = list(meta["pixel_range"])
     if (model.get("rpn_head") or {}).get("anchor_generator"):

@@ -19,6 +19,7 @@ class Measured(TypedDict, total=False):
     scales: dict[str, float]  # by source
     anchors: dict[str, Any]  # arguments of the anchor generator
     dilated: bool  # whether the detector runs at stride 8
+    partly_labelled: bool  # `partly_labelled_classes` of the weights that it started from
     class_weights: list[float]
     pixel_range: list[int]
 

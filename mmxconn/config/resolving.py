@@ -12,7 +12,12 @@ from mmengine.logging import print_log
 
 from mmxconn.compat.config_trees import merged
 from mmxconn.config import measuring
-from mmxconn.config.classes import check_class_names, palette_of, union_of_classes
+from mmxconn.config.classes import (
+    check_class_names,
+    known_box_classes,
+    palette_of,
+    union_of_classes,
+)
 from mmxconn.config.decisive import decisive_settings
 from mmxconn.config.expanding import expanded
 from mmxconn.config.keys import (
@@ -59,6 +64,8 @@ def plan_training(launch: Launch, measured: Measured | None = None) -> Plan:
         settings = _with_heads_for_the_labels(launch.config, origin)
         _measure(settings, measured, origin)
         settings = _with_roi_head_if_needed(settings, _classes(settings, origin))
+        if _is_partly_labelled(settings, measured, origin):
+            settings["model"]["partly_labelled_classes"] = True
         network = _training_network(JOINED, settings, measured, origin)
         check_class_names(network.sources_of("train"), network.classes)
         single_task: dict[str, Network | Path] = {
@@ -93,6 +100,8 @@ def plan_testing(launch: Launch, meta: dict, checkpoint: str | Path) -> Network:
             for task, sources in _teachers(settings, origin).items()
         }
         settings = _with_roi_head_if_needed(settings, classes)
+        if meta.get("model", {}).get("partly_labelled_classes") and "det" in classes:
+            settings["model"]["partly_labelled_classes"] = True
         settings.setdefault("pixel_range", meta.get("pixel_range"))
         network = _network(JOINED, settings, classes, origin)
     if measuring.pixel_loss(network.model).get("class_weight") == "balanced":
@@ -229,6 +238,20 @@ def _measure(settings: dict, measured: Measured, origin: str) -> None:
             boxes = [source for source in trained(["det"]) if source.tasks]
             measured.update(measuring.measure_anchors(settings["model"], boxes, origin))
         _set_anchors(settings, measured)
+
+
+def _is_partly_labelled(settings: dict, measured: Measured, origin: str) -> bool:
+    """Such a detector's RPN has more outputs, which it keeps when it trains on."""
+    if not (sources := _teachers(settings, origin).get("det")):
+        return False
+    if "partly_labelled" not in measured:
+        start = settings.get("load_from") or _given_checkpoint(settings, "det")
+        model = read_meta(start).get("model", {}) if start and Path(start).is_file() else {}
+        measured["partly_labelled"] = bool(model.get("partly_labelled_classes"))
+    classes = union_of_classes(sources, "det")
+    return measured["partly_labelled"] or not all(
+        all(known_box_classes(source, classes)) for source in sources
+    )
 
 
 def _anchors(settings: dict) -> dict[str, Any]:

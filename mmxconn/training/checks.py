@@ -6,6 +6,7 @@ from mmengine.optim import build_optim_wrapper
 
 from mmxconn.config.keys import naming_mistakes
 from mmxconn.config.plan import JOINED, Network
+from mmxconn.datasets.folder.label_faults import label_faults
 from mmxconn.datasets.sampling.turns import DEFAULT_INTERVAL, Turns, counts_by_source
 from mmxconn.errors import InputError
 from mmxconn.models import MultiTaskDetector
@@ -26,6 +27,9 @@ def check_data(network: Network, origin: str) -> None:
             with naming_mistakes(origin, f"sources.{source.name}"):
                 datasets[source.name] = source.frames(**network.training_dataset(source))
                 source.metrics_by_task  # noqa: B018 (builds each of them)
+    trained = list(datasets.values())
+    if faults := [fault for dataset in trained for fault in label_faults(dataset, trained)]:
+        raise InputError("\n".join(faults))
     interval = network.loop.get("interval", DEFAULT_INTERVAL)
     known = {"default", "det", "seg", *network.source_names}
     if isinstance(interval, dict) and not known.issuperset(interval):

@@ -13,6 +13,7 @@ from mmengine.logging import print_log
 from mmxconn.config.plan import Launch
 from mmxconn.config.resolving import plan_testing
 from mmxconn.config.sources import Source
+from mmxconn.datasets.folder.label_faults import label_faults
 from mmxconn.engine import MultiTaskRunner
 from mmxconn.engine.cascade import setup as cascade
 from mmxconn.engine.checkpoints import local_checkpoint, read_meta
@@ -32,8 +33,10 @@ def testing_runner(
     if not (loop := loop_settings(network, "test")):
         raise InputError(f"{launch.origin}: no source has both a test split and `metrics`")
     note_other_scales(network)
-    for source in [] if include_trained else scored_sources(network, "test"):
-        if rows := _unseen_rows(source, meta, checkpoint):
+    for source in scored_sources(network, "test"):
+        if faults := label_faults(source.frames("test")):
+            raise InputError("\n".join(faults))
+        if rows := not include_trained and _unseen_rows(source, meta, checkpoint):
             loop["test_dataloader"][source.name]["dataset"]["indices"] = rows
     settings = {**network.runner, **loop, "model": network.model, "load_from": str(checkpoint)}
     cfg = runner_config(launch, settings, launch.work_dir)

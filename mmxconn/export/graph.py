@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -36,6 +37,7 @@ class ExportGraph(nn.Module):
         is_shared = len(info.scales(self.tasks)) == 1 or all(each == first for each in choices)
         self.passes = [self.tasks] if is_shared else [[task] for task in self.tasks]
         self.normalisation, self.max_pixels = model.data_preprocessor, model.tiling.max_pixels
+        self.size_divisor = model.size_divisor
         self.backbone, self.decode_head = model.backbone, model.decode_head
         self.neck, self.rpn_head, self.roi_head = model.neck, model.rpn_head, model.roi_head
         for parent in list(self.modules()):
@@ -65,18 +67,26 @@ class ExportGraph(nn.Module):
     def _pass(self, inputs: Tensor, original: torch.Size, tasks: list[str]) -> list[Tensor]:
         if not self.normalisation._channel_conversion:  # the model was trained on BGR
             inputs = inputs[:, [2, 1, 0]]
-        maps = self.backbone((inputs - self.normalisation.mean) / self.normalisation.std, tasks)
+        inputs = (inputs - self.normalisation.mean) / self.normalisation.std
         size = inputs.shape[2:]
+        if (divisor := self.size_divisor) > 1:
+            below, right = ((divisor - side % divisor) % divisor for side in size)
+            inputs = F.pad(inputs, (0, right, 0, below))
+        maps = self.backbone(inputs, tasks)
         outputs: list[Tensor] = []
         if "det" in tasks:
             limits = _corner(size)
             outputs += self._detect(maps["det"], limits, _corner(original) / limits)
         if "seg" in tasks:
             logits = class_logits(self.decode_head(maps["seg"]))
-            for each in [size] if self.info.scales(tasks) == [1] else [size, original]:
-                logits = F.interpolate(
-                    logits, each, mode="bilinear", align_corners=self.decode_head.align_corners
-                )
+            resize = partial(
+                F.interpolate, mode="bilinear", align_corners=self.decode_head.align_corners
+            )
+            logits = resize(logits, inputs.shape[2:])
+            if divisor > 1:
+                logits = logits[:, :, : size[0], : size[1]]
+            if self.info.scales(tasks) != [1]:
+                logits = resize(logits, original)
             outputs.append(logits.argmax(dim=1)[0].to(torch.uint8))
         return outputs
 

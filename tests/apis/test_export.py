@@ -257,3 +257,11 @@ def test_the_manuals_example_runs_without_openmmlab(exported, checkpoint):
     assert np.mean(np.load(exported.with_name("labels.npy")) == expected.label_map) > 0.999
     for name in ("street.png", "labels.npy"):
         exported.with_name(name).unlink()
+
+
+def test_an_exported_file_pads_to_the_size_divisor(checkpoint, tmp_path):
+    content = open_checkpoint(checkpoint)
+    content["meta"]["model"]["size_divisor"] = 32
+    torch.save(content, tmp_path / "padding.pth")
+    export(tmp_path / "padding.pth", tmp_path / "padding.onnx", scale=1)
+    assert_agree(tmp_path / "padding.onnx", tmp_path / "padding.pth", [(97, 75), (128, 64)])

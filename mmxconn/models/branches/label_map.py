@@ -6,6 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from mmxconn.datasets.formats.masks import IGNORED
+
 Size = tuple[int, int]
 
 _VALUES_AT_ONCE = 2**24
@@ -18,13 +20,16 @@ def class_logits(output: Tensor | Sequence[Tensor]) -> Tensor:
 
 
 @torch.no_grad()
-def label_map(logits: Tensor, sizes: list[Size], align_corners: bool) -> Tensor:
+def label_map(
+    logits: Tensor, sizes: list[Size], align_corners: bool, least_probability: float = 0
+) -> Tensor:
     """Resize (C, h, w) logits to each of `sizes` in turn, and return the (1, H, W) best classes.
 
     They are int64, as mmseg's are. A large image's are uint8, and are made in bands of rows.
+    A pixel whose best class has less than `least_probability` is unlabelled.
     """
     if max(height * width for height, width in sizes) <= _PIXELS_AT_ONCE:
-        return _best_classes(logits, sizes, align_corners)
+        return _best_classes(logits, sizes, align_corners, least_probability)
     dtype = torch.uint8 if len(logits) <= 256 else torch.int32
     labels = logits.new_empty((1, *sizes[-1]), dtype=dtype)
     heights = [logits.shape[1], *(height for height, _ in sizes)]
@@ -33,7 +38,7 @@ def label_map(logits: Tensor, sizes: list[Size], align_corners: bool) -> Tensor:
         # Bilinear resizing is one along the rows and one along the columns, in either order.
         taller = _resized_rows(logits, heights, rows, align_corners)
         widths = [(len(rows), width) for _, width in sizes]
-        labels[:, rows] = _best_classes(taller, widths, align_corners).to(dtype)
+        labels[:, rows] = _best_classes(taller, widths, align_corners, least_probability).to(dtype)
     return labels
 
 
@@ -54,10 +59,11 @@ def _resized_rows(logits: Tensor, heights: list[int], rows: Tensor, align_corner
     return upper.lerp_(lower, (positions - above)[:, None])
 
 
-def _best_classes(logits: Tensor, sizes: list[Size], align_corners: bool) -> Tensor:
+def _best_classes(logits: Tensor, sizes: list[Size], align_corners: bool, least: float) -> Tensor:
     """A few classes at a time, because all of a frame's logits could take gigabytes."""
     count = max(1, _VALUES_AT_ONCE // max(height * width for height, width in sizes))
     best = logits.new_full((1, *sizes[-1]), -torch.inf)
+    total = best.clone() if least else None
     labels = torch.zeros_like(best, dtype=torch.long)
     for first in range(0, len(logits), count):
         scores = logits[None, first : first + count].contiguous()
@@ -67,4 +73,6 @@ def _best_classes(logits: Tensor, sizes: list[Size], align_corners: bool) -> Ten
         for offset, score in enumerate(scores.split(1, dim=1)):
             labels.masked_fill_(score[0] > best, first + offset)
             torch.maximum(best, score[0], out=best)
-    return labels
+            if total is not None:
+                torch.logaddexp(total, score[0], out=total)
+    return labels if total is None else labels.masked_fill_((best - total).exp() < least, IGNORED)

@@ -3,25 +3,35 @@
 import copy
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
+import torch.nn.functional as F
+from mmdet.structures import DetDataSample
 from mmengine.config import ConfigDict
 from mmengine.structures import PixelData
 from mmengine.utils import apply_to
 from torch import Tensor
 
+from mmxconn.datasets.formats.masks import IGNORED
 from mmxconn.models.backbones.protocol import Maps
 from mmxconn.models.branches.branch import Branch, Run, Samples
 from mmxconn.models.branches.head_settings import Shapes, complete_decode_head, set_classes
 from mmxconn.models.branches.label_map import class_logits, label_map
+from mmxconn.models.losses.label_groups import allowed_classes, likeliest, pooled
 from mmxconn.models.precision import to_fp32
 from mmxconn.registry import MODELS, build_in_own_scope
+
+
+def _is_map(value: Any) -> bool:
+    return torch.is_tensor(value) and value.ndim == 4
 
 
 class SegmentationBranch(Branch):
     parts = ("decode_head",)
     label_field = "gt_sem_seg"
+    least_probability = 0.0  # a teacher raises it, to leave the pixels that it doubts unlabelled
 
     def __init__(self, maps: Shapes, classes: Sequence[str] | None, *, decode_head: dict) -> None:
         super().__init__(classes)
@@ -35,7 +45,35 @@ class SegmentationBranch(Branch):
     def loss(self, features: Maps, samples: Samples, run: Run) -> dict[str, Tensor]:
         # The loss kernels want classes as an outer dimension; convert while the map is small.
         logits = apply_to(to_fp32(run(self.head, features)), torch.is_tensor, Tensor.contiguous)
+        if any(sample.get("label_groups") for sample in samples):
+            logits, samples = self._without_groups(logits, samples)
         return self.head.loss_by_feat(logits, samples)
+
+    def _without_groups(self, logits: Any, samples: Samples) -> tuple[Any, Samples]:
+        """Logits and plain labels, on which a loss is that of each group's summed probability.
+
+        A group counts as its likeliest class, which also decides its class weight.
+        """
+        labels = torch.cat([sample.gt_sem_seg.data for sample in samples])
+        groups = [sample.get("label_groups") or () for sample in samples]
+        allowed = allowed_classes(labels, groups, self.head.num_classes)
+        # A group of all classes says nothing, like an unlabelled pixel.
+        is_blank = (labels == IGNORED) | allowed.all(dim=1)
+        if self.head.out_channels == 1:  # one logit for two classes: there is no other group
+            plain = labels
+        else:
+            resize = partial(
+                F.interpolate,
+                size=labels.shape[1:],
+                mode="bilinear",
+                align_corners=self.head.align_corners,
+            )
+            logits = apply_to(logits, _is_map, resize)
+            chosen = likeliest(class_logits(logits), allowed)
+            logits = apply_to(logits, _is_map, partial(pooled, allowed=allowed, chosen=chosen))
+            plain = chosen[:, 0]
+        masks = plain.masked_fill(is_blank, IGNORED).split(1)
+        return logits, [DetDataSample(gt_sem_seg=PixelData(data=mask)) for mask in masks]
 
     def outputs(self, features: Maps, run: Run) -> dict[str, Any]:
         return {"logits": [[class_logits(run(self.head, features)).float()]]}
@@ -44,4 +82,5 @@ class SegmentationBranch(Branch):
         for sample, logits in zip(samples, outputs["logits"][0][0], strict=True):
             # To the input's size and then the original's, as mmseg does, to get its labels.
             sizes = [tuple(sample.img_shape[:2]), tuple(sample.ori_shape[:2])]
-            sample.pred_sem_seg = PixelData(data=label_map(logits, sizes, self.head.align_corners))
+            labels = label_map(logits, sizes, self.head.align_corners, self.least_probability)
+            sample.pred_sem_seg = PixelData(data=labels)

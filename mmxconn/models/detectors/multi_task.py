@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from mmengine.config import ConfigDict
 from mmengine.model import BaseModel
 from torch import Tensor
@@ -18,7 +19,7 @@ from mmxconn.models.branches.branch import Branch, Samples
 from mmxconn.models.branches.detection import DetectionBranch
 from mmxconn.models.branches.segmentation import SegmentationBranch
 from mmxconn.models.detectors.large_images import predict_in_tiles
-from mmxconn.models.detectors.tiling import Outputs, Tiling
+from mmxconn.models.detectors.tiling import BLENDED, Outputs, Tiling
 from mmxconn.models.precision import compute_dtype, run_in_precision, to_fp32
 from mmxconn.registry import MODELS, build_in_own_scope
 
@@ -41,6 +42,8 @@ class MultiTaskDetector(BaseModel):
             `known_classes` say. An RPN under a RoI head then learns a score for each class.
         seg_weight: The paper's lambda: the loss is `L_det + seg_weight * L_seg`.
         precision: `auto` (bf16 or fp16 where the device has it natively), `fp32`, `bf16`, `fp16`.
+        size_divisor: An image is padded to a multiple of this for prediction. Where a side is no
+            multiple of the coarsest stride, resizing a map shifts it against the image.
         tiling: The fields of `Tiling`, which says how large images are predicted.
         train_cfg, test_cfg: As in mmdet's two-stage detectors: `rpn`, `rpn_proposal`, `rcnn`.
     """
@@ -63,6 +66,7 @@ class MultiTaskDetector(BaseModel):
         seg_weight: float = 1.0,
         precision: str = "auto",
         channels_last: bool = True,
+        size_divisor: int = 1,
         tiling: dict | None = None,
         train_cfg: dict | None = None,
         test_cfg: dict | None = None,
@@ -71,7 +75,9 @@ class MultiTaskDetector(BaseModel):
         preprocessor = data_preprocessor or dict(type="MultiTaskDataPreprocessor")
         super().__init__(build_in_own_scope(MODELS, preprocessor))
         compute_dtype(precision, torch.device("cpu"))  # a misspelt setting fails here, not later
-        self.seg_weight, self.precision = seg_weight, precision
+        if not isinstance(size_divisor, int) or size_divisor < 1:
+            raise InputError(f"size_divisor is {size_divisor!r}; expected a whole number above 0")
+        self.seg_weight, self.precision, self.size_divisor = seg_weight, precision, size_divisor
         self.train_cfg, self.test_cfg = ConfigDict(train_cfg or {}), ConfigDict(test_cfg or {})
         self.backbone = build_in_own_scope(MODELS, ConfigDict(backbone))
         shapes, classes = getattr(self.backbone, "map_shapes", {}), classes or {}
@@ -180,14 +186,19 @@ class MultiTaskDetector(BaseModel):
     ) -> Samples:
         """Add `pred_instances` and `pred_sem_seg`, in the original images' coordinates."""
         tasks = self._own(tasks)
-        # Padding would reach the border's features and PSP's pooling, and make an image's result
-        # depend on its batch. So images run unpadded, together with those of their own size.
+        # The batch's padding would reach the border's features and PSP's pooling, and make an
+        # image's result depend on its batch. So images run together with those of their own size.
         rows_by_shape = defaultdict(list)
         for row, sample in enumerate(samples):
             rows_by_shape[tuple(sample.img_shape[:2])].append(row)
         for (height, width), rows in rows_by_shape.items():
             if height * width <= self.tiling.max_pixels:
                 outputs = self._outputs(inputs[rows, :, :height, :width], tasks)
+                if "seg" in tasks and (padded := self._padded((height, width))) != (height, width):
+                    ((logits,),) = outputs[BLENDED]
+                    corners = self.decode_head.align_corners
+                    logits = F.interpolate(logits, padded, mode="bilinear", align_corners=corners)
+                    outputs[BLENDED] = [[logits[..., :height, :width]]]
                 for task in tasks:
                     self.branches[task].predict(outputs, [samples[row] for row in rows])
                 continue
@@ -226,7 +237,13 @@ class MultiTaskDetector(BaseModel):
         padded = self.data_preprocessor(dict(inputs=list(pixels)))["inputs"]
         return self._outputs(padded[..., : pixels.shape[2], : pixels.shape[3]], tasks)
 
+    def _padded(self, size: Sequence[int]) -> tuple[int, ...]:
+        return tuple(side + -side % self.size_divisor for side in size)
+
     def _outputs(self, images: Tensor, tasks: Collection[str]) -> Outputs:
+        """They cover the images as padded to `size_divisor`."""
+        if (padded := self._padded(size := images.shape[2:])) != size:
+            images = F.pad(images, (0, padded[1] - size[1], 0, padded[0] - size[0]))
         outputs: Outputs = {}
         for task, maps in self.extract_feat(images, tasks).items():
             outputs.update(self.branches[task].outputs(maps, self._run))

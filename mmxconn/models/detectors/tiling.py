@@ -114,6 +114,7 @@ class Mosaic:
     def add(self, part: Tensor, tile: Tile) -> None:
         rows, columns = (slice(self._cells(span.start), self._cells(span.stop)) for span in tile)
         row_weights, column_weights = (self._weights(span).to(part) for span in tile)
+        part = part[..., : len(row_weights), : len(column_weights)]  # less any padding
         self.map[..., rows, columns] += part * row_weights[:, None] * column_weights
 
     def _weights(self, span: Span) -> Tensor:

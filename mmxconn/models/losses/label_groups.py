@@ -1,0 +1,38 @@
+"""Lets any of mmseg's losses learn from a label that stands for several classes."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+Groups = Sequence[Sequence[int]]
+# Its probability is exactly zero, and unlike -inf it gives no NaN when multiplied by zero.
+_NEVER = -1e4
+
+
+def allowed_classes(labels: Tensor, groups: Sequence[Groups], class_count: int) -> Tensor:
+    """(N, C, H, W): the classes that each of the (N, H, W) labels stands for; none if unlabelled.
+
+    The label `class_count + k` of image n stands for the classes `groups[n][k]`.
+    """
+    allowed = []
+    for own_labels, own_groups in zip(labels, groups, strict=True):
+        table = torch.eye(class_count, 256, dtype=torch.bool)
+        for value, group in enumerate(own_groups, class_count):
+            table[list(group), value] = True
+        allowed.append(table.to(labels.device).index_select(1, own_labels.flatten()))
+    return torch.stack(allowed).unflatten(2, labels.shape[1:])
+
+
+def likeliest(logits: Tensor, allowed: Tensor) -> Tensor:
+    """(N, 1, H, W): of each pixel's allowed classes, the one with the highest logit."""
+    return logits.detach().masked_fill(~allowed, _NEVER).max(dim=1, keepdim=True).indices
+
+
+def pooled(logits: Tensor, allowed: Tensor, chosen: Tensor) -> Tensor:
+    """Logits under which the `chosen` class has the summed probability of the allowed ones.
+
+    The other allowed classes have none, and every further class keeps its own.
+    """
+    summed = logits.masked_fill(~allowed, _NEVER).logsumexp(dim=1, keepdim=True)
+    return logits.masked_fill(allowed, _NEVER).scatter(1, chosen, summed)

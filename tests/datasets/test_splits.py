@@ -118,7 +118,7 @@ def test_every_class_is_in_every_split(album, labels, pattern):
         ("{}x_{{}}", True),
     ],
 )
-def test_videos_stay_whole_when_others_come(album, pattern, film):
+def test_videos_stay_whole(album, pattern, film):
     patterns = [pattern.format(video) for video in range(6)]
     for each in patterns:
         album.add(series(each, 10), film=film)
@@ -129,12 +129,18 @@ def test_videos_stay_whole_when_others_come(album, pattern, film):
 
 @pytest.mark.parametrize(
     ("pattern", "options"),
-    [("frame_{}", {}), ("yard/f_{}", {}), ("IMG_{}", dict(folders="video"))],
+    [("frame_{}", {}), ("yard/{}", {}), ("IMG_{}", dict(folders="video"))],
 )
 def test_a_single_video_gives_up_its_end(album, pattern, options):
     names = series(pattern, 30)
     splits = album.add(names, film=not options).splits(**options)
     assert [splits[name] for name in names] == ["train"] * 22 + ["val"] * 2 + ["test"] * 6
+
+
+def test_the_users_word_for_a_flat_folder_keeps_each_series_whole(album):
+    album.add(name for start in "abcde" for name in series(f"{start}_{{}}", 4))
+    splits = album.splits(folders="video")
+    assert [len(splits_of(splits, start)) for start in "abcde"] == [1] * 5
 
 
 def test_a_class_of_one_video_trains_and_the_user_is_told(album, logged):
@@ -175,6 +181,8 @@ def test_spellings_of_splits(split, names):
         (dict(train={"train", "val"}, val={"test"}), {}),
         (dict(train={"train", "val"}, test={"test"}), {}),
         (dict(bus={"train", "val"}, test={"test"}), {}),
+        (dict(roads_train={"train"}, roads_val={"val"}, roads_test={"test"}), {}),
+        (dict(crash_test=set(SPLITS)), {}),
         (dict(train=set(SPLITS)), {}),
         (dict(val=set(SPLITS)), {}),
         (dict(train={"train"}, val={"val"}, test={"test"}), dict(test=dict(only="test.txt"))),

@@ -64,11 +64,13 @@ class Grouping:
             if self._is_one_video(folder, members, rows[folder], is_alone, folder in of_a_class):
                 videos.update(dict.fromkeys(members, folder))
                 continue
+            if folder in self.kinds:  # a video, and those frames that have no number
+                videos.update(dict.fromkeys(members, f"{folder}/"))
             for prefix, numbers in _sequences(members).items():
                 own = [row_of[photo] for photo in numbers]
                 if not self._is_video(folder, prefix, own):
                     continue
-                if _names_no_video(prefix) and self.kinds.get(folder) != VIDEO:
+                if _is_plain(folder) and _names_no_video(prefix) and folder not in self.kinds:
                     for photo, number in numbers.items():
                         stretches[photo] = f"{folder}/{prefix} {number // _STRETCH}"
                 else:
@@ -87,8 +89,8 @@ class Grouping:
     ) -> bool:
         name = folder.rpartition("/")[2]
         if self.kinds.get(folder) == VIDEO:
-            return bool(folder) and not split_in_name(name)
-        if not folder or is_alone or split_in_name(name) or self._names_a_class(name):
+            return not _is_plain(folder)
+        if is_alone or _is_plain(folder) or self._names_a_class(name):
             return False
         if _words(folder) & (_VIDEO_WORDS | _FRAME_WORDS):
             return True
@@ -106,16 +108,20 @@ class Grouping:
 
     def _is_video(self, folder: str, prefix: str, rows: list[int]) -> bool:
         """Of the images in `folder` that are named `prefix` and a number."""
-        if self.kinds.get(folder) == VIDEO or _words(f"{folder} {prefix}") & _VIDEO_WORDS:
+        of_a_class = self._names_a_class(folder.rpartition("/")[2])
+        if self.kinds.get(folder) == VIDEO:
             return True
-        speaks_of_frames = bool(_words(f"{folder} {prefix}") & _FRAME_WORDS)
+        if self._names_a_class(prefix):
+            return False
+        if _words(prefix) & _VIDEO_WORDS:
+            return True
         # 'cam2_' and 'yard_frame_' name a video. Anything may be called 'frame_'.
         if _words(prefix) & _FRAME_WORDS and prefix.strip("-_. ").lower() not in _FRAME_WORDS:
             return True
-        if self._names_a_class(folder.rpartition("/")[2]) or self._names_a_class(prefix):
-            return False
+        if of_a_class or _words(folder) & (_VIDEO_WORDS | _FRAME_WORDS):
+            return not of_a_class
         seen = self.likeness(rows)
-        return seen.flows or (seen.is_still and (speaks_of_frames or not _names_no_video(prefix)))
+        return seen.flows or (seen.is_still and not _names_no_video(prefix))
 
     def _names_a_class(self, name: str) -> bool:
         """As 'Cats' does; and 'cat_' before an image's number, but not 'cat_video_3'."""
@@ -128,6 +134,12 @@ def _words(text: str) -> frozenset[str]:
     """In lower case, and without a plural's s."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).lower()
     return frozenset(word.removesuffix("s") or word for word in re.findall(r"[^\W\d_]+", spaced))
+
+
+def _is_plain(folder: str) -> bool:
+    """'', 'train' or 'train/images': where any images lie, of several videos too."""
+    parts = (part.lower() for part in folder.split("/") if part and not split_in_name(part))
+    return all(part.removesuffix("s") in _PHOTO_WORDS for part in parts)
 
 
 def _names_no_video(prefix: str) -> bool:

@@ -1,6 +1,7 @@
 """What a folder is, where its name or the user says so."""
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from fnmatch import fnmatchcase
 from itertools import accumulate
@@ -9,7 +10,7 @@ from mmxconn.errors import InputError
 
 VIDEO, PHOTOS = "video", "photos"
 _KINDS = (VIDEO, PHOTOS, "train", "val", "test")
-_AROUND = r"(?:set|data|dataset|split|images?|imgs?|dev|seg|[-_ .\d])*"
+_AROUND = r"(?:set|data|split|images?|imgs?|dev|seg|[-_ .\d])*"
 _SPLIT_NAMES = {
     split: re.compile(f"{_AROUND}(?:{words}){_AROUND}", re.IGNORECASE)
     for split, words in dict(
@@ -27,6 +28,21 @@ def split_in_name(folder: str) -> str | None:
             if pattern.fullmatch(part):
                 return split
     return None
+
+
+def splits_in_names(folders: Collection[str]) -> dict[str, str]:
+    """Also 'roads-train' and 'roads-val', though not a 'crash_test' that has no such sibling."""
+    splits = {folder: split for folder in folders if (split := split_in_name(folder))}
+    families: dict[str, dict[str, str]] = defaultdict(dict)
+    for folder in set(folders) - set(splits):
+        for gap in re.finditer(r"[-_ ]", folder):
+            if split := split_in_name(folder[gap.end() :].partition("/")[0]):
+                families[folder[: gap.end()]][folder] = split
+                break
+    for family in families.values():
+        if len(set(family.values())) > 1:
+            splits |= family
+    return splits
 
 
 def stated_kinds(

@@ -13,7 +13,7 @@ from mmxconn.datasets.listing import Listing
 from mmxconn.datasets.splits import lots
 from mmxconn.datasets.splits.groups import Grouping, Groups
 from mmxconn.datasets.splits.likeness import Likeness, likeness, thumbnail
-from mmxconn.datasets.splits.named import PHOTOS, VIDEO, Folders, split_in_name, stated_kinds
+from mmxconn.datasets.splits.named import PHOTOS, VIDEO, Folders, splits_in_names, stated_kinds
 from mmxconn.datasets.subsample import evenly_spaced
 
 TRAIN, VAL, TEST, UNUSED = *range(len(SPLITS)), -1
@@ -74,9 +74,9 @@ class _Division:
     def _named(self, setting: Folders) -> np.ndarray:
         """The splits that the user, the files or the folders' names give; else TRAIN."""
         stated = stated_kinds(setting, set(self._folders), SPLITS)
-        by_name = {folder: split_in_name(folder) for folder in set(self._folders)}
+        by_name = splits_in_names(set(self._folders))
         names = (
-            stated.get(folder) or own or by_name[folder] or "train"
+            stated.get(folder) or own or by_name.get(folder) or "train"
             for folder, own in zip(self._folders, self._listing.column("split"), strict=True)
         )
         named = np.array([SPLITS.index(name) for name in names], int)

@@ -2,10 +2,12 @@
 
 import argparse
 import os
+import sys
 
 from mmengine.config import Config, DictAction
 
 from mmxconn.apis.config_files import load_config
+from mmxconn.compat.mim_arguments import gpus_given_to_mim_test
 from mmxconn.errors import InputError
 
 
@@ -21,6 +23,8 @@ def config_parser(description: str | None) -> argparse.ArgumentParser:
         help="override settings, as in model.precision=fp32 data_root=/datasets",
     )
     parser.add_argument("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
+    # `mim train` hands its own --gpus on only if the help mentions it.
+    parser.add_argument("--gpus", type=int, help="0 is the CPU; more than 1 needs a launcher")
     parser.add_argument(
         "--launcher",
         choices=["none", "pytorch", "slurm", "mpi"],
@@ -35,8 +39,27 @@ def config_from(args: argparse.Namespace) -> Config:
     os.environ.setdefault("LOCAL_RANK", args.local_rank)
     cfg = load_config(args.config, args.cfg_options, args.work_dir)
     cfg.launcher = args.launcher
-    cfg.device = args.device or cfg.get("device")
+    cfg.device = _device(args, cfg.get("device"))
+    if cfg.device == "cpu":  # torch's optimisers would start up a GPU that they can see
+        os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
     return cfg
+
+
+def _device(args: argparse.Namespace, configured: str | None) -> str | None:
+    gpus = gpus_given_to_mim_test() if args.gpus is None else args.gpus
+    if args.launcher == "none" and gpus not in (None, 0, 1):
+        raise InputError(
+            f"--gpus {gpus} needs a launcher to start a process for each GPU. Add `--launcher "
+            f"pytorch` to `mim train` or `mim test`, or run `torchrun --nproc-per-node {gpus} "
+            f"{sys.argv[0]} {args.config} ...`"
+        )
+    device = "cpu" if gpus == 0 else args.device or configured
+    if args.launcher != "none" and ":" in str(device):
+        raise InputError(
+            f"device {device!r} is one GPU, but a launcher gives each process its own. "
+            "Choose them with CUDA_VISIBLE_DEVICES."
+        )
+    return device
 
 
 def apply_resume(cfg: Config, resume: str | None) -> None:

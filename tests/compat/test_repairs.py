@@ -20,8 +20,11 @@ COMPILED = not sys.modules["mmcv._ext"].__file__.endswith(".py")
 
 def test_importing_the_package_and_its_readers_loads_no_torch():
     code = (
-        "import sys, mmxconn.registry, mmxconn.apis.command_line;"
-        "import mmxconn.datasets.formats.caltech.seq;"
+        "import importlib, pkgutil, sys, mmxconn.registry, mmxconn.apis.command_line;"
+        "from mmxconn.datasets import formats;"
+        "readers = pkgutil.walk_packages(formats.__path__, f'{formats.__name__}.');"
+        "[importlib.import_module(each.name) for each in readers];"
+        "import mmxconn.evaluation.scoring;"
         "sys.exit('torch' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

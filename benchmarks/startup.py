@@ -51,7 +51,9 @@ def write_dataset(root: Path, count: int, image_kb: int) -> None:
     photos = []
     for _ in range(50):
         colours = Image.fromarray(random.integers(0, 256, (3, 4, 3), np.uint8))
-        colours.resize((WIDTH, HEIGHT), Image.NEAREST).save(content := io.BytesIO(), "JPEG")
+        colours.resize((WIDTH, HEIGHT), Image.Resampling.NEAREST).save(
+            content := io.BytesIO(), "JPEG"
+        )
         photos.append(content.getvalue().ljust(image_kb * 1000, b"\0"))
     names = [f"{number:012}.jpg" for number in range(count)]
     for name, photo in zip(names, random.integers(0, len(photos), count), strict=True):
@@ -85,7 +87,11 @@ def megabytes(pid: int | str, file: str, *fields: str) -> float:
 
 def start(checkout: Path, scratch: Path, timeout: float) -> list:
     """Seconds, CPU seconds and peak MB of the main process, and its workers' most private MB."""
-    command = [checkout / ".venv/bin/python", checkout / "tools/train.py", scratch / "config.py"]
+    command: list = [
+        checkout / ".venv/bin/python",
+        checkout / "tools/train.py",
+        scratch / "config.py",
+    ]
     command += ["--work-dir", tempfile.mkdtemp(dir=scratch)]
     settings = dict(MMXCONN_CACHE=str(scratch / "cache"), PYTHONPATH=str(scratch))
     log, began = scratch / "log", time.perf_counter()
@@ -124,7 +130,7 @@ def main() -> None:
     parser.add_argument("--timeout", type=float, default=300, help="seconds for each start")
     args = parser.parse_args()
     checkouts = [ROOT, args.against.resolve()] if args.against else [ROOT]
-    rows = []
+    rows: list[list] = []
     for count in args.images:
         root = args.data.resolve() / f"{count}_images_{args.image_kb}_kb"
         if not (root / "boxes.json").exists():

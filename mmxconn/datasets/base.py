@@ -1,9 +1,9 @@
 """What all of the project's datasets have in common."""
 
 import copy
-import inspect
 import json
 import os
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
@@ -61,6 +61,7 @@ class FrameDataset(BaseDataset):
     listing: Listing  # may hold other splits' frames too
     rows: np.ndarray  # this split's frames in it
     _arguments: dict[str, Any]
+    _fully_initialized: bool
 
     def __new__(cls, **arguments: Any) -> "FrameDataset":
         # Taken here, so that no subclass can forget an argument and get a stale listing.
@@ -120,7 +121,7 @@ class FrameDataset(BaseDataset):
             name,
             self.input_paths(test_set),
             lambda findings: self.list_frames(test_set, findings),
-            _code_version(kind),
+            _code_version(kind.__module__),
         )
         faults = listing.findings.faults
         if faults and not self.collect_faults:
@@ -220,7 +221,7 @@ class FrameDataset(BaseDataset):
         class_count, digests = len(self.classes("seg")), self.listing.frame_digests()
         counts = np.zeros((len(rows), class_count), np.int64)
         meaning = (self.listing.name, self.classes("seg"), self.mask_labels)
-        with remembered_rows(f"pixels {meaning} {_code_version(type(self))}") as known:
+        with remembered_rows(f"pixels {meaning} {_code_version(type(self).__module__)}") as known:
             for index, row in enumerate(progress(rows, "Reading masks")):
                 if (key := int(digests[row])) not in known:
                     try:
@@ -298,9 +299,9 @@ class FrameDataset(BaseDataset):
 
 
 @cache
-def _code_version(kind: type) -> str:
+def _code_version(module: str) -> str:
     """In a checkout, the readers change while the package's version number stays."""
-    own_file = getattr(inspect.getmodule(kind), "__file__", None) or __file__
+    own_file = getattr(sys.modules.get(module), "__file__", None) or __file__
     return version_of([Path(__file__).parent, Path(own_file)])
 
 

@@ -15,6 +15,7 @@ from mmxconn.errors import InputError
 _SIDE = 16
 _LATER = 12  # not much more, or photos that are sorted by their subject would seem to flow
 _FEWEST_FRAMES = 5
+_SAMPLES = (5, 30)
 
 
 class Likeness(NamedTuple):
@@ -35,17 +36,22 @@ def likeness(names: Sequence[str], thumbnail_of: Callable[[str], Sequence[int]])
     if len(names) < _FEWEST_FRAMES:
         return Likeness()
     later = min(_LATER, len(names) * 2 // 3)
-    count = min(max(5, len(names) // 10), 25)
-    samples = []
-    for first in heapq.nsmallest(count, range(len(names) - later), key=lambda n: digest(names[n])):
-        with suppress(InputError):  # reported when the frame is loaded
-            samples.append([thumbnail_of(names[first + gap]) for gap in (0, 1, later)])
-    if not samples:
-        return Likeness()
-    pixels = np.array(samples, float)
-    pixels -= pixels.mean(axis=2, keepdims=True)
-    contrast = np.median(np.abs(pixels[:, 0]).mean(axis=1))
-    near, far = np.median(np.abs(pixels[:, 1:] - pixels[:, :1]).mean(axis=2), axis=0)
-    # Driving, filmed at a frame a second, gives up to 0.6, and photos about 1. Few samples stray.
-    most = 0.7 if len(samples) >= 10 else 0.62
+    firsts = heapq.nsmallest(
+        _SAMPLES[-1], range(len(names) - later), key=lambda n: digest(names[n])
+    )
+    for count in _SAMPLES:
+        samples = []
+        for first in firsts[:count]:
+            with suppress(InputError):  # reported when the frame is loaded
+                samples.append([thumbnail_of(names[first + gap]) for gap in (0, 1, later)])
+        if not samples:
+            return Likeness()
+        pixels = np.array(samples, float)
+        pixels -= pixels.mean(axis=2, keepdims=True)
+        contrast = np.abs(pixels[:, 0]).mean()
+        near, far = np.abs(pixels[:, 1:] - pixels[:, :1]).mean(axis=(0, 2))
+        if not 0.35 * far < near < 0.9 * far:  # plain enough without decoding more
+            break
+    # Driving, filmed at a frame a second, gives about 0.6, and photos about 1. Few samples stray.
+    most = 0.7 if len(samples) >= _SAMPLES[0] else 0.55
     return Likeness(flows=near < most * far, is_still=near < 0.3 * contrast)

@@ -10,12 +10,14 @@ from mmengine.logging import print_log
 from mmxconn.datasets.base import FrameDataset
 from mmxconn.datasets.folder.dataset import FolderDataset
 from mmxconn.datasets.folder.labels import BACKGROUND
+from mmxconn.datasets.formats.boxes.box_tables import ANY_CLASS
 from mmxconn.datasets.formats.masks import read_palette_indices
 from mmxconn.datasets.subsample import evenly_spaced
 from mmxconn.errors import InputError
 
 # A list this long is a standard one, such as VOC's or COCO's, of which a dataset may use a part.
 _STANDARD_LIST = 10
+_FEW_BOXES = 10  # so few of one of its classes may all be held out, or difficult
 _FIRST_MASKS, _MASKS_FOR_A_WARNING = 20, 300
 
 
@@ -53,14 +55,19 @@ def _box_faults(dataset: FolderDataset, others: list[FrameDataset]) -> Iterator[
     names, listing = dataset.classes("det"), dataset.listing
     absent = [name for name in names if name not in seen]
     in_files = set(listing.findings.facts.get("det labels in the files", ()))
-    expected = _expected(dataset, "det") if seen else set(names)
+    if not seen and not in_files - {ANY_CLASS}:
+        yield f"{place}: the training images have no box of any of the classes {list(names)}."
+        return
+    expected = _expected(dataset, "det")
+    unused = []
     for name in absent:
-        label = names.index(name)
-        if label in in_files:
-            cause = "are too small, or lie outside `columns`"
-            if (flags := listing.ignored[listing.labels == label]).size:
-                cause = "are held out for validation or the test"
-            if flags.size and flags.all():
+        flags = listing.ignored[listing.labels == names.index(name)]
+        is_rare = len(names) >= _STANDARD_LIST and len(flags) < _FEW_BOXES
+        if names.index(name) in in_files and not (is_rare and seen):
+            cause = "are held out for validation or the test"
+            if not len(flags):
+                cause = "have no area, or lie outside `columns`"
+            elif flags.all():
                 cause = "are ignore regions: `difficult`, or `iscrowd` (see crowds='objects')"
             yield (
                 f"{place}: the class {name!r} has no example left to train on: all of its boxes "
@@ -71,7 +78,9 @@ def _box_faults(dataset: FolderDataset, others: list[FrameDataset]) -> Iterator[
                 f"{place}: the class {name!r} has no example to train on. Take it out of "
                 f"box_classes, or set ignore=[{name!r}]."
             )
-    _warn(place, [n for n in absent if n not in expected and names.index(n) not in in_files])
+        else:
+            unused.append(name)
+    _warn(place, unused)
 
 
 def _mask_faults(dataset: FolderDataset, others: list[FrameDataset]) -> Iterator[str]:
@@ -79,8 +88,9 @@ def _mask_faults(dataset: FolderDataset, others: list[FrameDataset]) -> Iterator
     expected = _expected(dataset, "seg")
     if "outlines" in dataset.listing.fields:
         in_files = dataset.listing.findings.facts["seg labels in the files"]
-        # Outlines may cover every pixel.
-        expected = (expected | {names[label] for label in in_files if label >= 0}) - {BACKGROUND}
+        if len(names) < _STANDARD_LIST:
+            expected |= {names[label] for label in in_files if label != ANY_CLASS}
+        expected -= {BACKGROUND}  # outlines may cover every pixel
     else:
         yield from _palette_faults(dataset)
     seen = _mask_classes_seen(dataset, expected, set())

@@ -162,6 +162,7 @@ class Pairing:
             name = path.relative_to(folder).with_suffix("").as_posix()
             name = name.removesuffix(self._where.mask_suffix)
             self._attach(self._masks, name, str(path), path, is_stem=True)
+        self._used += filter(None, map(_instances_beside, paths))
         if self._masks:
             self._leave_out_unlabelled_folders(self._masks, "masks")
         elif self._wanted:
@@ -224,11 +225,9 @@ class Pairing:
             if key not in self._masks:
                 name = f"{key.removesuffix(self._image_suffix)}{where.mask_suffix}"
                 raise InputError(f"{path}: has no mask {name} in {where.masks}")
-            frame["seg_map_path"] = mask = str(self._masks[key])
-            for ending in ("_labelIds.png", "_labelTrainIds.png"):  # as in Cityscapes
-                beside = f"{mask.removesuffix(ending)}_instanceIds.png"
-                if mask.endswith(ending) and os.path.isfile(beside):
-                    frame["instance_map_path"] = beside
+            frame["seg_map_path"] = str(self._masks[key])
+            if beside := _instances_beside(self._masks[key]):
+                frame["instance_map_path"] = str(beside)
         if self._box_objects:
             frame["instances"] = self._box_objects.instances(
                 self._take(self._boxes, key, size), size
@@ -244,3 +243,12 @@ class Pairing:
                 )
             )
         return image
+
+
+def _instances_beside(mask: Path) -> Path | None:
+    """As in Cityscapes."""
+    start, _, ending = mask.name.rpartition("_")
+    if ending not in ("labelIds.png", "labelTrainIds.png"):
+        return None
+    path = mask.with_name(f"{start}_instanceIds.png")
+    return path if path.is_file() else None

@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from mmxconn.datasets.formats.boxes.format_of import format_of_file
 from mmxconn.datasets.formats.input_files import InputFile
 from mmxconn.datasets.formats.yolo.description import (
     SPLIT_KEYS,
@@ -23,6 +24,7 @@ _LAYOUTS = (
     ("image_2", "label_2"),  # KITTI
     ("JPEGImages", "Annotations"),  # Pascal VOC
 )
+_SPLIT_FOLDERS = {**SPLIT_KEYS, "training": "train", "testing": "test"}
 _LABEL_SUFFIXES = (".xml", ".json", ".txt")
 
 
@@ -107,14 +109,15 @@ def _folder_of_list(path: Path, description: YoloDescription) -> Path:
 
 def _holds_labels(path: Path) -> bool:
     files = [path] if path.is_file() else path.rglob("[!.]*")
-    return any(each.suffix.lower() in _LABEL_SUFFIXES for each in files)
+    candidates = (each for each in files if each.suffix.lower() in _LABEL_SUFFIXES)
+    return any(each.is_file() and format_of_file(each) for each in candidates)
 
 
 def _from_folders(root: Path) -> Export:
     folders = [
-        (SPLIT_KEYS[each.name.lower()], each)
+        (_SPLIT_FOLDERS[each.name.lower()], each)
         for each in sorted(root.iterdir())
-        if each.name.lower() in SPLIT_KEYS and each.is_dir()
+        if each.name.lower() in _SPLIT_FOLDERS and each.is_dir()
     ]
     parts, skipped = [], []
     has_masks = any((each / _MASK_CLASSES).is_file() for each in (root, *dict(folders).values()))
@@ -126,7 +129,12 @@ def _from_folders(root: Path) -> Export:
         if not has_masks and not _holds_labels(labels):
             skipped.append(f"{folder}: has no labels")
             continue
-        parts.append(Part(split=split, images=images, labels=labels))
+        lists = {name: folder / "ImageSets/Main" / f"{name}.txt" for name in SPLIT_KEYS}  # VOC's
+        parts += [
+            Part(split=SPLIT_KEYS[name], images=images, labels=labels, only=path)
+            for name, path in lists.items()
+            if split is None and lists["train"].is_file() and path.is_file()
+        ] or [Part(split=split, images=images, labels=labels)]
     if not any(part.split in (None, "train") for part in parts):
         raise InputError(
             f"{root}: expected a data.yaml, or labelled images in a folder such as train/. For "

@@ -23,7 +23,7 @@ _SIGNS = {
     "voc": r"<annotation[\s>]",
     "pennfudan": r"^# Compatible with PASCAL Annotation",
     "yolo": rf"^[ \t]*\d[\d.e+]*({_NUMBER}){{4}}",
-    "kitti": rf"^[ \t]*[^\d\s#%]\S*({_NUMBER}){{7}}",
+    "kitti": rf"^[ \t]*[^\d\s#%][^\s:]*({_NUMBER}){{7}}",
     "labelme": r'"(shapes|imagePath|imageData)"\s*:',
     "coco": r'"(images|annotations|categories|licenses)"\s*:',
 }

@@ -76,6 +76,7 @@ setup(
         "matplotlib",
         "pillow>=10",
         "platformdirs",
+        "pycocotools",
         "psutil",
         "pyyaml",
         "safetensors",

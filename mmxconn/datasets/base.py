@@ -234,6 +234,10 @@ class FrameDataset(BaseDataset):
                 counts[index] = known[key]
         return counts
 
+    def mask_classes_in(self, rows: Sequence[int]) -> np.ndarray:
+        """(rows of `listing`, mask classes): True where a frame has the class."""
+        return self.pixel_counts(rows, strict=False) > 0
+
     def describe(self) -> str:
         """One line with the split's size and its classes."""
         parts = [f"{len(self):,} image{'s' * (len(self) != 1)}"]

@@ -11,7 +11,7 @@ from mmxconn.datasets.formats.masks import IGNORED, MAX_CLASSES, Colour
 from mmxconn.errors import InputError
 
 
-def _normalised(name: str) -> str:
+def normalised(name: str) -> str:
     return unicodedata.normalize("NFC", str(name)).strip()
 
 
@@ -34,29 +34,29 @@ class ClassNames:
             raise InputError(f"{setting} is {names!r}; expected a list of distinct class names")
         self.setting, self.given = setting, list(names)
         background = _with_merged(background, merge)
-        self._background = set(map(_normalised, background))
+        self._background = set(map(normalised, background))
         ignore = _with_merged(ignore, merge) + background
         kept = {name: merge.get(name, name) for name in names if name not in ignore}
         self.classes = tuple(dict.fromkeys(kept.values()))
         if not self.classes:
             raise InputError(f"every one of {setting} is ignored")
-        self._labels: dict[str, int | None] = dict.fromkeys(map(_normalised, ignore))
+        self._labels: dict[str, int | None] = dict.fromkeys(map(normalised, ignore))
         # A name may stand in `merge` alone, for a spelling that some of the files use.
         for name, target in {**merge, **kept}.items():
             if target in self.classes and name not in ignore:
-                self._labels[_normalised(name)] = self.classes.index(target)
+                self._labels[normalised(name)] = self.classes.index(target)
 
     def is_background(self, name: str) -> bool:
-        return _normalised(name) in self._background
+        return normalised(name) in self._background
 
     def label(self, name: str, place: str) -> int | None:
         """The class index, or None for a class that is ignored."""
-        if _normalised(name) not in self._labels:
+        if normalised(name) not in self._labels:
             raise InputError(
                 f"{place}: unknown class {name!r}. {self.setting} has {self.given}; add it there, "
                 "or to `merge` or `ignore`."
             )
-        return self._labels[_normalised(name)]
+        return self._labels[normalised(name)]
 
 
 class MaskClasses(ClassNames):

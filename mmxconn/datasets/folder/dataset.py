@@ -14,6 +14,7 @@ from mmxconn.datasets.folder.mask_files import any_mask_has_a_one
 from mmxconn.datasets.folder.objects import draw_classes, draw_instances
 from mmxconn.datasets.folder.pairing import Pairing
 from mmxconn.datasets.folder.unlabelled import unlabelled_frames
+from mmxconn.datasets.formats.boxes.box_tables import ANY_CLASS
 from mmxconn.datasets.formats.masks import IGNORED, read_mask_instances
 from mmxconn.datasets.formats.video_frames import read_video_frame
 from mmxconn.datasets.listing import Findings
@@ -202,6 +203,16 @@ class FolderDataset(FrameDataset):
     def decode_mask(self, frame: dict) -> np.ndarray:
         mask = draw_classes(frame) if "outlines" in frame else super().decode_mask(frame)
         return self._cut(mask, frame)
+
+    def mask_classes_in(self, rows: Sequence[int]) -> np.ndarray:
+        if "outlines" not in self.listing.fields or tuple(self._columns) != (0, 1):
+            return super().mask_classes_in(rows)
+        # Drawing every mask of a large set would take minutes.
+        present = np.zeros((len(rows), len(self.classes("seg"))), bool)
+        for index, row in enumerate(rows):
+            labels = [label for label, _, _ in self.listing.frame(row)["outlines"]]
+            present[index, [label for label in labels if label != ANY_CLASS]] = True
+        return present
 
     def decode_instances(self, frame: dict) -> np.ndarray | None:
         if "outlines" in frame:

@@ -127,7 +127,7 @@ def _mask_classes_seen(dataset: FrameDataset, expected: set[str], seen: set[str]
     names, most = np.array(dataset.classes("seg"), object), _FIRST_MASKS
     while len(dataset):
         rows = evenly_spaced(dataset.rows.tolist(), most)
-        seen = seen | set(names[dataset.pixel_counts(rows, strict=False).any(axis=0)])
+        seen = seen | set(names[dataset.mask_classes_in(rows).any(axis=0)])
         is_sound = expected <= seen and len(seen) >= min(2, len(names))
         if most >= len(dataset) or (
             is_sound and (most >= _MASKS_FOR_A_WARNING or seen >= {*names})

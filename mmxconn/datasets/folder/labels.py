@@ -10,7 +10,7 @@ import numpy as np
 
 from mmxconn.cache import cached
 from mmxconn.datasets.contents import version_of
-from mmxconn.datasets.folder.class_names import ClassNames, MaskClasses
+from mmxconn.datasets.folder.class_names import ClassNames, MaskClasses, normalised
 from mmxconn.datasets.folder.locations import Layout
 from mmxconn.datasets.folder.mask_files import find_mask_files
 from mmxconn.datasets.formats.boxes.box_files import BoxFiles
@@ -137,7 +137,7 @@ class Labels:
             used |= set() if own else files.used_names()
         if not listed and not used:
             raise InputError(f"{roots[0]}: these labels name no classes; set {setting}")
-        return list(dict.fromkeys([*listed, *sorted(used)]))
+        return list(dict.fromkeys([*map(normalised, listed), *sorted(map(normalised, used))]))
 
 
 def _only_in(names: Any, others: Any, merge: Mapping[str, str], ignore: Sequence[str]) -> list[str]:

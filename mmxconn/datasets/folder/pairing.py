@@ -190,6 +190,7 @@ class Pairing:
         self._warn_of([each for image in found.values() for each in image.skipped], "Skipped")
         if files.yolo:
             self._used += files.yolo.name_files
+            self._warnings += files.yolo.warnings
             self._facts.setdefault("numbered names", []).extend(
                 files.yolo.needed_names(found.values())
             )

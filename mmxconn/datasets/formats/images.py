@@ -8,7 +8,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, PngImagePlugin, TiffImagePlugin
+from PIL import ExifTags, Image, ImageOps, PngImagePlugin, PpmImagePlugin, TiffImagePlugin
 
 from mmxconn.datasets.formats.file_names import IMAGE_SUFFIXES
 from mmxconn.datasets.formats.jpeg_size import plain_jpeg_size
@@ -86,13 +86,15 @@ def is_deep(image: Image.Image) -> bool:
         # OpenCV would scramble colours that are stored a plane each.
         interleaved = image.tag_v2.get(TiffImagePlugin.PLANAR_CONFIGURATION, 1) == 1
         return image.mode in ("RGB", "RGBA") and interleaved and np.max(bits) == 16
+    if isinstance(image, PpmImagePlugin.PpmImageFile):
+        return image.tile[0][3] == ("RGB", 65535)
     return isinstance(image, PngImagePlugin.PngImageFile) and ";16" in str(image.tile[0][3])
 
 
 def read_pixels(name: str | Path, content: bytes | None = None) -> np.ndarray:
     """Upright BGR, with as many bits as the file has."""
     with open_image(name, content) as image:
-        if image.mode in ("RGB", "RGBA") and is_deep(image):  # Pillow keeps only 8 bits of these
+        if is_deep(image) and not image.mode.startswith("I"):  # Pillow keeps only 8 bits of these
             pixels = _decode_with_opencv(content or Path(name).read_bytes())
             if pixels is not None:
                 return pixels

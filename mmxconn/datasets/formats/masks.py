@@ -147,6 +147,8 @@ def read_classes_near(folders: Sequence[Path]) -> dict[str, int | Colour]:
         cause = f"set mask_classes, as no {' or '.join(_CLASS_FILES)} names the masks' classes"
         raise InputError(f"{folders[0]}: {cause if folders[0].exists() else 'no such folder'}")
     (first, classes), *others = found.items()
+    if not classes or "" in classes:
+        raise InputError(f"{first}: expected a name for each class, got {list(classes)}")
     for path, other in others:
         if other != classes:
             raise InputError(f"{path} has {other}, but {first} has {classes}")
@@ -158,7 +160,7 @@ def _read_classes(path: Path) -> dict:
     try:
         if path.name == "_classes.csv":  # under the heading "Pixel Value, Class"
             rows = csv.reader(lines[1:], skipinitialspace=True)
-            return {name: int(value) for value, name in rows}
+            return {name.strip(): int(value) for value, name in rows}
         if path.name == "labelmap.txt":  # name:red,green,blue:parts:actions
             fields = (line.rsplit(":", 3) for line in lines if not line.startswith("#"))
             return {name: tuple(map(int, colour.split(","))) for name, colour, _, _ in fields}

@@ -118,7 +118,7 @@ class _Division:
         # Reading every mask takes minutes, and mostly a few show that no split lacks a class.
         parts = (rows[drawn == split] for split in np.unique(drawn[drawn != UNUSED]))
         if "seg" in dataset.tasks and not all(map(self._has_all_mask_classes, parts)):
-            in_masks = dataset.pixel_counts(rows.tolist(), strict=False) > 0
+            in_masks = dataset.mask_classes_in(rows.tolist())
             classes = np.column_stack([classes, in_masks])
             drawn = self._drawn(rows, classes, test_share, val_share)
         self._warn_of_absent_classes(classes, drawn)
@@ -172,8 +172,8 @@ class _Division:
 
     def _has_all_mask_classes(self, rows: np.ndarray) -> bool:
         for most in (20, 200, 2000, len(rows)):
-            counts = self._dataset.pixel_counts(evenly_spaced(rows.tolist(), most), strict=False)
-            if counts.any(axis=0).all():
+            present = self._dataset.mask_classes_in(evenly_spaced(rows.tolist(), most))
+            if present.any(axis=0).all():
                 return True
         return False
 

@@ -227,6 +227,24 @@ def test_an_export_is_a_whole_dataset(tmp_path, flavour, warnings):
     assert not warnings()
 
 
+def test_vocs_own_split_lists_are_kept(tmp_path):
+    for stem, split in dict(a="train", b="test", c="val").items():
+        write(tmp_path / f"JPEGImages/{stem}.jpg")
+        write(tmp_path / f"Annotations/{stem}.xml", voc())
+        write(tmp_path / f"ImageSets/Main/{split}.txt", stem)
+    splits = (load(tmp_path, split, data=".") for split in ("train", "test", "val"))
+    assert [frame["img_id"] for split in splits for frame in split.frames()] == ["a", "b", "c"]
+
+
+def test_kittis_unlabelled_testing_folder_is_skipped(tmp_path, warnings):
+    for folder in ("training", "testing"):
+        write(tmp_path / folder / "image_2/0.png")
+        write(tmp_path / folder / "calib/0.txt", "P0:" + " 1.0e+00" * 12)
+    write(tmp_path / "training/label_2/0.txt", "Tram 0 0 0 1 2 9 8" + " 1" * 7)
+    assert boxes_of(load(tmp_path, data=".")) == {("Tram", (1, 2, 9, 8))}
+    assert "testing: has no labels" in warnings()
+
+
 def test_a_yaml_that_repeats_or_lacks_a_split(tmp_path, warnings):
     write_export(tmp_path, "yolo")
     splits = dict(train=["train", "valid/images"], val="valid/images", test="gone/images")

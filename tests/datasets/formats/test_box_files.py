@@ -202,8 +202,10 @@ def test_yolo_rows_that_fit_two_kinds_are_refused_until_told(read, rest):
         ({"data.yaml": "names: [chien, cat]"}, ["dog", "cat"], "dog"),
         ({"data.yaml": "names: [hen, fowl]"}, ["bird"], "hen"),
         ({"b.yaml": "train: b/images\nnames: [dog, cat]", "b/images/0.jpg": ""}, ["cat"], "cat"),
+        ({"a.yaml": "names: [dog, cat]", "b.yaml": "names: [ox, dog, cat]"}, ["cat"], "cat"),
+        ({"a.yaml": "train: labels\nnames: [dog, cat]", "b.yaml": "names: [cat]"}, ["cat"], "dog"),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_a_yolo_number_means_the_name_in_its_file(read, files, given, expected):
     (image,) = read({**yolo(BOX), **files}, names=given, also_known=["hen", "fowl"])

@@ -1,5 +1,6 @@
 import struct
 import zlib
+from itertools import product
 
 import cv2
 import numpy as np
@@ -12,8 +13,7 @@ from mmxconn.errors import InputError
 DEEP = np.random.default_rng(0).integers(0, 2**16, (6, 8, 4)).astype(np.uint16)
 
 
-@pytest.mark.parametrize("suffix", ["png", "tif"])
-@pytest.mark.parametrize("channels", [1, 3, 4])
+@pytest.mark.parametrize(("suffix", "channels"), [*product(["png", "tif"], [1, 3, 4]), ("ppm", 3)])
 def test_sixteen_bits_are_kept_until_the_range_is_applied(tmp_path, suffix, channels):
     path = tmp_path / f"a.{suffix}"
     cv2.imwrite(str(path), DEEP[..., :channels])
@@ -32,6 +32,19 @@ def test_sixteen_bit_colour_is_turned_upright(tmp_path):
     (path := tmp_path / "a.png").write_bytes(png[:33] + chunk + png[33:])
     assert read_image_size(path) == (6, 8)
     assert np.array_equal(read_pixels(path), np.rot90(DEEP[..., :3], -1))
+
+
+@pytest.mark.parametrize(("orientation", "turns"), [(3, 2), (6, -1), (8, 1)])
+def test_sixteen_bit_colour_tiff_is_turned_upright(tmp_path, orientation, turns):
+    pixels = DEEP[..., :3].astype("<u2")
+    tags = {256: 8, 257: 6, 258: 16, 259: 1, 262: 2, 273: 8, 274: orientation, 277: 3, 278: 6}
+    tags[279] = pixels.nbytes
+    table = b"".join(struct.pack("<HHIHH", tag, 3, 1, value, 0) for tag, value in tags.items())
+    start = b"II*\0" + struct.pack("<I", 8 + pixels.nbytes) + pixels.tobytes()
+    (path := tmp_path / "a.tif").write_bytes(
+        start + struct.pack("<H", len(tags)) + table + bytes(4)
+    )
+    assert np.array_equal(read_pixels(path), np.rot90(pixels[..., ::-1], turns))
 
 
 def test_truncated_sixteen_bit_colour_is_named():

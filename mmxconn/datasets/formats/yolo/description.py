@@ -1,7 +1,8 @@
 """What stands beside YOLO labels: a dataset's YAML file, or a list of class names."""
 
+import os
 from collections.abc import Collection, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -11,8 +12,8 @@ from mmxconn.datasets.formats.input_files import InputFile
 from mmxconn.errors import InputError
 
 YAML_SUFFIXES = (".yaml", ".yml")
-# From labelImg and Label Studio; CVAT and Darknet; Roboflow; Ultralytics
-_NAME_FILES = ("classes.txt", "*.names", "_darknet.labels", "*.yaml", "*.yml")
+# From labelImg and Label Studio; Roboflow; CVAT and Darknet
+_LIST_NAMES, _LIST_SUFFIX = ("classes.txt", "_darknet.labels"), ".names"
 _USUAL_YAML_STEMS = ("data", "dataset")
 SPLIT_KEYS = dict(train="train", val="val", valid="val", validation="val", test="test")
 
@@ -63,12 +64,14 @@ class YoloDescription:
         places = [*first, root / written, here / written, *inside, beside_parent, *ends]
         return next((place for place in places if place.exists()), None)
 
-    def is_about_others(self, labels: Path) -> bool:
-        """Whether its folders exist, and none of them goes with these labels."""
-        places = [self.locate(entry) for _, entry in self.entries()]
-        folders = [place.resolve() for place in places if place and place.is_dir()]
+    def is_about(self, labels: Path) -> bool | None:
+        """Whether one of its folders goes with these labels. None if none of them was found."""
+        places = [place for _, entry in self.entries() if (place := self.locate(entry))]
+        if not places:
+            return None
+        folders = [(place if place.is_dir() else self.path.parent).resolve() for place in places]
         labels = labels.resolve()
-        return bool(folders) and not any(
+        return any(
             labels.is_relative_to(each) or each.is_relative_to(labels)
             for folder in folders
             for each in (folder, labels_folder(folder))
@@ -79,7 +82,7 @@ def _names(fields: dict, path: Path) -> dict[int, str]:
     names = fields.get("names") or {}
     pairs = list(names.items() if isinstance(names, dict) else enumerate(names))
     if isinstance(names, str) or not all(
-        str(number).isdecimal() and isinstance(name, str) for number, name in pairs
+        str(number).isdecimal() and isinstance(name, str) and name for number, name in pairs
     ):
         raise InputError(f"{path}: `names` must list the classes or number them, got {names!r:.80}")
     if pairs and fields.get("nc", str(len(pairs))) != str(len(pairs)):
@@ -98,20 +101,30 @@ def labels_folder(images: Path) -> Path:
 def name_files_near(labels: Path) -> list[Path]:
     """In the labels' folder and the two above it, the nearest first."""
     folders = [labels.absolute(), *labels.absolute().parents[:2]]
-    found = (path for each in folders for name in _NAME_FILES for path in sorted(each.glob(name)))
-    return [path for path in found if path.is_file() and not path.name.startswith(".")]
+    return [
+        folder / name
+        for folder in folders
+        if folder.is_dir() and os.access(folder, os.R_OK)
+        for name in sorted(os.listdir(folder))
+        if name.lower().endswith((_LIST_SUFFIX, *YAML_SUFFIXES)) or name in _LIST_NAMES
+        if not name.startswith(".") and (folder / name).is_file()
+    ]
 
 
 def description_near(labels: Path) -> YoloDescription | None:
     """The nearest file that names these labels' classes."""
-    found: list[YoloDescription] = []
+    found, doubtful = [], []
     for path in name_files_near(labels):
-        if path.suffix not in YAML_SUFFIXES or path.stem in _USUAL_YAML_STEMS:
-            found.append(YoloDescription.read(path))
-        else:
-            with suppress(InputError):  # any program's settings may lie here
-                found.append(YoloDescription.read(path))
-    found = [each for each in found if each.names and not each.is_about_others(labels)]
+        is_usual = path.suffix.lower() not in YAML_SUFFIXES or path.stem in _USUAL_YAML_STEMS
+        # Under another name, any program's settings may lie here, or another dataset's.
+        with nullcontext() if is_usual else suppress(InputError):
+            description = YoloDescription.read(path)
+            is_about = description.is_about(labels) if description.names else False
+            if is_about or (is_usual and description.names):
+                found.append(description)
+            elif is_about is None:
+                doubtful.append(description)
+    found = found or (doubtful if len(doubtful) == 1 else [])
     for other in found[1:]:
         if _renumbers(other.names, found[0].names):
             raise InputError(

@@ -57,6 +57,12 @@ class YoloFolder:
             folder: numbered_names(stated, class_names, also_known)
             for folder, stated in self._stated.items()
         }
+        self.warnings = []
+        if description and list(class_names) != [*self._names[root].values()][: len(class_names)]:
+            self.warnings.append(
+                f"{root}: the labels' numbers mean the classes of {description.path}, which are in "
+                "another order than the config's."
+            )
         has_keypoints = description is not None and description.has_keypoints
         self._stated_kind = kind or ("keypoints" if has_keypoints else None)
 

@@ -1,5 +1,7 @@
 """Training, testing and prediction never mix devices. See pretend_gpus.py for how that is known."""
 
+from itertools import cycle
+
 import numpy as np
 import pytest
 import torch
@@ -9,10 +11,11 @@ from mmxconn.apis import MultiTaskInferencer
 from mmxconn.apis.config_files import load_config
 from mmxconn.apis.test import test as run_test
 from mmxconn.apis.train import train
-from mmxconn.compat.devices import choose_device, running_on
+from mmxconn.models.detectors.tiling import Tiling
 from tests.cascade_parts import STAGES
+from tests.heads import CLASSES, DETECTORS, SEGMENTERS, model_with
 from tests.pretend_gpus import pretend_gpus
-from tests.tiny_model import FORMAT_1
+from tests.tiny_model import FORMAT_1, batch, boxes, losses_of, sample
 
 pytestmark = pytest.mark.filterwarnings("ignore:'pin_memory' argument")
 
@@ -35,22 +38,39 @@ CASCADE = {
 }
 
 
-@pytest.mark.parametrize("options", [SINGLE_TASKS, CASCADE], ids=["rpn", "cascade"])
-def test_a_whole_run_stays_on_the_second_gpu(tiny_config, tmp_path, options):
-    cfg = load_config(tiny_config, SHORT | options, tmp_path)
-    with pretend_gpus() as gpus, running_on(choose_device("cuda:1")):
+@pytest.mark.parametrize(
+    "device, options",
+    [("cuda:1", SINGLE_TASKS), ("cuda:1", CASCADE), ("cpu", {})],
+    ids=["rpn", "cascade", "cpu"],
+)
+def test_a_whole_run_stays_on_its_device(tiny_config, tmp_path, device, options):
+    cfg = load_config(tiny_config, SHORT | options | {"device": device}, tmp_path)
+    with pretend_gpus() as gpus:
         train(cfg)
         run_test(cfg, tmp_path / "final.pth", show_dir=tmp_path / "pictures")
-        MultiTaskInferencer(tmp_path / "final.pth", device="cuda:1")(IMAGE)
-    assert set(gpus.operations) == {"cpu", "cuda:1"}
+        MultiTaskInferencer(tmp_path / "final.pth", device=device)(IMAGE)
+    assert set(gpus.operations) == {"cpu", device}
 
 
-def test_the_cpu_leaves_the_gpus_alone(tiny_config, tmp_path):
-    cfg = load_config(tiny_config, SHORT, tmp_path)
-    with pretend_gpus() as gpus, running_on(choose_device("cpu")):
-        train(cfg)
-        MultiTaskInferencer(tmp_path / "final.pth")(IMAGE)
-    assert set(gpus.operations) == {"cpu"}
+@pytest.mark.parametrize("detector, segmenter", list(zip(DETECTORS, cycle(SEGMENTERS))))
+def test_every_head_learns_from_partial_labels_and_predicts_in_tiles(
+    monkeypatch, detector, segmenter
+):
+    model = model_with(DETECTORS[detector], SEGMENTERS[segmenter], partly_labelled_classes=True)
+    model.tiling = Tiling(max_pixels=128**2, size=256, overlap=128)
+    monkeypatch.setattr(Tiling, "regions", lambda _, size: Tiling(size=512).tiles(size))
+    samples = [sample("det", "seg") for _ in range(2)]
+    for _, each in samples:
+        each.set_metainfo(dict(known_classes=(True, False, True), label_groups=((0, 1),)))
+        each.gt_sem_seg.data[:, :9] = len(CLASSES["seg"])  # the group
+        each.ignored_instances = boxes([50, 0, 80, 50])
+    samples[1][1].gt_instances = boxes()
+    with pretend_gpus():
+        model.cuda().parse_losses(losses_of(model, *samples))[0].backward()
+        with torch.no_grad():
+            large = sample(size=(32, 600), original=(48, 900))
+            for each in model.eval().test_step(batch(large, sample())):
+                assert each.pred_instances.bboxes.is_cuda
 
 
 ENTRY_POINTS = {

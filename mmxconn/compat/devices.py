@@ -23,6 +23,12 @@ def choose_device(name: str | torch.device | None) -> torch.device:
     return torch.device(name)
 
 
+def current_device() -> torch.device:
+    """The default device, with its number if it is a GPU, so that `running_on` can return to it."""
+    device = choose_device(None)
+    return torch.device("cuda", torch.cuda.current_device()) if device.type == "cuda" else device
+
+
 def _available_devices() -> list[str]:
     names = ["cpu"]
     if torch.cuda.is_available():

@@ -15,7 +15,7 @@ from mmengine.model import revert_sync_batchnorm
 from mmengine.runner import Runner
 from torch import nn
 
-from mmxconn.compat.devices import choose_device, running_on
+from mmxconn.compat.devices import current_device, running_on
 from mmxconn.compat.start_method import default_start_method
 from mmxconn.engine.checkpoints import local_checkpoint, open_checkpoint, write_checkpoint
 from mmxconn.engine.distributed import (
@@ -62,10 +62,10 @@ class MultiTaskRunner(Runner):
             return super().test()
 
     def setup_env(self, env_cfg: dict) -> None:
-        self._device = choose_device(None)
         mp_cfg = {"mp_start_method": default_start_method(), **env_cfg.get("mp_cfg", {})}
         multiprocessing.set_start_method(mp_cfg["mp_start_method"], force=True)  # or mmengine warns
         join_process_group(self.launcher, env_cfg.get("dist_cfg", {}))
+        self._device = current_device()  # which the launcher has just selected
         super().setup_env({**env_cfg, "mp_cfg": mp_cfg})
         # mmengine shares loggers between runners of the same name, which holds the second alone.
         self._timestamp += f"_{next(_runner_numbers)}"

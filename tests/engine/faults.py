@@ -8,6 +8,7 @@ import json
 import os
 import resource
 import signal
+import sys
 from pathlib import Path
 
 import torch
@@ -20,6 +21,7 @@ from mmxconn.engine.distributed import unwrap
 
 
 def _limit_file_size(handler):
+    sys.dont_write_bytecode = True  # a late import would leave a .pyc file cut short
     signal.signal(signal.SIGXFSZ, handler)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     resource.setrlimit(resource.RLIMIT_FSIZE, (60_000, 60_000))

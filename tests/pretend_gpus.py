@@ -8,7 +8,7 @@ but its storage is marked, it answers `.device` as a CUDA tensor does, and each 
 mark on. Leaving the block fails with every line that a real GPU would have refused. (Meta and fake
 tensors can't do this: mmdet's assigners call `nonzero`.)
 
-It sees calls from Python in this thread. It can't see inside a backward pass or compiled mmcv, and
+It sees calls from Python in this thread. It can't see inside a backward pass, and
 says nothing of autocast, loss scaling, NCCL or memory.
 """
 
@@ -17,6 +17,8 @@ from collections import Counter
 from contextlib import ExitStack, contextmanager
 from unittest.mock import patch
 
+import mmcv.ops
+import pytest
 import torch
 from torch.multiprocessing.reductions import StorageWeakRef
 from torch.overrides import TorchFunctionMode
@@ -93,8 +95,6 @@ class PretendGpus(TorchFunctionMode):
             return {"get device": place, "get is_cuda": True, "get_device": place.index}.get(
                 name, False
             )
-        if name == "pin_memory":
-            return args[0]
         if name == "_parse_to":
             return func(*args, **kwargs)
 
@@ -159,6 +159,10 @@ class PretendGpus(TorchFunctionMode):
 
 @contextmanager
 def pretend_gpus():
+    if torch.__version__ < "2.10":  # the oldest that it has been tried on
+        pytest.skip("old torch hides indexing from a TorchFunctionMode")
+    if not mmcv.ops.focal_loss.ext_module.__file__.endswith(".py"):
+        pytest.skip("compiled mmcv operators know where a tensor really is")
     gpus = PretendGpus()
     answers = {
         "is_available": lambda: True,
@@ -175,9 +179,9 @@ def pretend_gpus():
     }
     with ExitStack() as stack:
         stack.enter_context(patch.multiple(torch.cuda, **answers))
-        if hasattr(torch, "accelerator"):  # optimisers and loaders would ask it for a real stream
-            absent = dict(is_available=lambda: False, current_accelerator=lambda **options: None)
-            stack.enter_context(patch.multiple(torch.accelerator, **absent))
+        # Optimisers and loaders would ask this for a real stream.
+        absent = dict(is_available=lambda: False, current_accelerator=lambda **options: None)
+        stack.enter_context(patch.multiple(torch.accelerator, **absent))
         stack.enter_context(patch("mmengine.device.utils.DEVICE", "cuda"))
         yield stack.enter_context(gpus)
     assert not gpus.faults, "A GPU would refuse:\n" + "\n".join(gpus.faults)

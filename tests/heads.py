@@ -1,6 +1,7 @@
 """Every head that the docs call tested, narrow, and with no channels, strides or class counts."""
 
 import copy
+from itertools import cycle
 
 import torch
 from mmengine.model import BaseModule
@@ -103,7 +104,6 @@ TWO_STAGES = {
         type="ChainedCascadeRoIHead",
         tower=dict(type="LightTower", channels=4, out_channels=8),
         stages=[dict(roi_size=2), dict(roi_size=2, context=1.0)],
-        precision="fp32",
     ),
 }
 RPN_ALONE = _detector("RPNHead", _MAX_IOU, anchor_generator=_ANCHORS)
@@ -115,11 +115,14 @@ SEGMENTERS = {
         PSPHead={},
         FCNHead={},
         UPerHead={},
+        SegformerHead={},
+        FPNHead={},
         DepthwiseSeparableASPPHead=dict(c1_channels=2),
         DAHead=dict(pam_channels=2),
         EncHead=dict(num_codes=2, norm_cfg=dict(type="BN")),
     ).items()
 }
+PAIRS = list(zip(cycle(DETECTORS), SEGMENTERS))  # every head at least once
 
 
 def settings_with(*parts, **changes):

@@ -9,7 +9,6 @@ from mmxconn.engine.checkpoints import open_checkpoint
 from mmxconn.errors import InputError
 from mmxconn.inference.model_info import ModelInfo
 from mmxconn.models import MultiTaskDetector
-from mmxconn.models.roi_heads.chained_cascade import ChainedCascadeRoIHead
 from mmxconn.models.weights import copy_weights
 from mmxconn.registry import MODELS
 
@@ -19,6 +18,7 @@ _UPSTREAM_TYPES = {
     *("RPNHead", "AnchorGenerator", "DeltaXYWHBBoxCoder", "FPN", "PSPHead", "FCNHead", "ASPPHead"),
     *("ResNet", "ResNetV1c", "ResNetV1d", "ResNeXt", "UPerHead", "DepthwiseSeparableASPPHead"),
     *("DAHead", "EncHead", "RetinaHead", "FCOSHead", "ATSSHead", "GFLHead", "CascadeRoIHead"),
+    *("SegformerHead", "FPNHead"),
     *("DistancePointBBoxCoder", "QualityFocalLoss", "DistributionFocalLoss"),
     *("StandardRoIHead", "SingleRoIExtractor", "RoIAlign", "BBoxHead", "Shared2FCBBoxHead"),
     *("CrossEntropyLoss", "FocalLoss", "L1Loss", "SmoothL1Loss", "IoULoss", "GIoULoss"),
@@ -64,11 +64,10 @@ def load_model(
     del settings["type"]
     precision = precision or ("fp32" if settings.get("precision") == "fp32" else "auto")
     settings["precision"] = precision
+    (settings.get("roi_head") or {}).pop("precision", None)  # so that it takes the model's
     if settings.get("decode_head"):  # mmseg's default loss warns of its own settings
         settings["decode_head"]["loss_decode"] = dict(type="mmxconn.PixelCrossEntropyLoss")
     model = MultiTaskDetector(**ConfigDict(settings))
-    if isinstance(model.roi_head, ChainedCascadeRoIHead):  # it has a setting of its own
-        model.roi_head.precision = precision
     copy_weights(model.state_dict(), checkpoint["state_dict"], path)
     tasks = [task for task in model.tasks if task in meta["classes"]]
     return model.eval(), ModelInfo(

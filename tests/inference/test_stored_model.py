@@ -6,7 +6,7 @@ import torch
 
 from mmxconn.engine.checkpoints import open_checkpoint, write_checkpoint
 from mmxconn.inference.stored_model import load_model
-from tests.heads import CLASSES, DETECTORS, SEGMENTERS, model_with, settings_with
+from tests.heads import CLASSES, DETECTORS, PAIRS, SEGMENTERS, model_with, settings_with
 from tests.tiny_model import FORMAT_1, batch, sample
 
 
@@ -18,7 +18,7 @@ def reloaded(model, settings, path):
     return load_model(path, precision="fp32", trust=False)[0]
 
 
-@pytest.mark.parametrize(("det", "seg"), list(zip(DETECTORS, [*SEGMENTERS] * 2, strict=False)))
+@pytest.mark.parametrize(("det", "seg"), PAIRS)
 @torch.no_grad()
 def test_every_tested_head_predicts_from_a_checkpoint_without_trust(det, seg, tmp_path):
     parts = DETECTORS[det], SEGMENTERS[seg]

@@ -31,7 +31,7 @@ from mmxconn.models.branches.partial_labels import (
     sparing_in_dense_head,
     sparing_in_roi_head,
 )
-from mmxconn.models.constructors import class_of
+from mmxconn.models.constructors import class_of, parameters_of
 from mmxconn.models.losses.unknown_classes import unknown_classes
 from mmxconn.models.precision import to_fp32
 from mmxconn.registry import MODELS, build_in_own_scope
@@ -83,6 +83,7 @@ class DetectionBranch(Branch):
         train_cfg: ConfigDict,
         test_cfg: ConfigDict,
         partly_labelled: bool,
+        precision: str,
     ) -> None:
         super().__init__(classes)
         self._proposal_cfg = train_cfg.get("rpn_proposal")
@@ -117,6 +118,8 @@ class DetectionBranch(Branch):
         self._dense_has_classes = not second or (partly_labelled and self._class_count > 1)
         if second:
             _set_proposer_classes(dense, self._class_count if self._dense_has_classes else 1)
+            if "precision" in parameters_of(class_of(second, "model.roi_head")):
+                second.setdefault("precision", precision)
         self.head = self.rpn_head = build_in_own_scope(MODELS, dense)
         bound_fcos_targets(self.rpn_head)
         self.roi_head: Any = build_in_own_scope(MODELS, second) if second else None

@@ -100,6 +100,7 @@ class MultiTaskDetector(BaseModel):
                 train_cfg=self.train_cfg,
                 test_cfg=self.test_cfg,
                 partly_labelled=partly_labelled_classes,
+                precision=precision,
             )
             self._coarsest_stride = max((each.stride for each in detection.map_shapes), default=128)
         if decode_head is not None:

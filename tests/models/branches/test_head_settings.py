@@ -7,7 +7,7 @@ from mmxconn.errors import InputError
 from mmxconn.models.branches.detection import is_classless
 from mmxconn.models.detectors.trial import check_heads
 from mmxconn.registry import MODELS
-from tests.heads import CLASSES, DETECTORS, RPN_ALONE, SEGMENTERS, model_with, settings_with
+from tests.heads import CLASSES, DETECTORS, PAIRS, RPN_ALONE, SEGMENTERS, model_with, settings_with
 from tests.tiny_model import batch, build_model, losses_of, sample
 
 
@@ -17,7 +17,7 @@ def changed(*parts, **changes):
     return MODELS.build(cfg.model)
 
 
-@pytest.mark.parametrize(("det", "seg"), list(zip(DETECTORS, [*SEGMENTERS] * 2, strict=False)))
+@pytest.mark.parametrize(("det", "seg"), PAIRS)
 def test_one_trunk_trains_both_losses_and_predicts_with_any_heads(det, seg):
     model = model_with(DETECTORS[det], SEGMENTERS[seg])
     for task in ("det", "seg"):
@@ -40,6 +40,7 @@ def test_channels_strides_and_classes_follow_from_the_backbone_and_the_neck():
     assert [head.num_classes for head in (model.rpn_head, *model.roi_head.bbox_head)] == [1, 3, 3]
     assigners = [model.rpn_head.assigner, *model.roi_head.bbox_assigner]
     assert {type(each) for each in assigners} == {IgnoreAwareAssigner}
+    assert model_with(DETECTORS["ChainedCascadeRoIHead"]).roi_head.precision == "fp32"
     fcos = model_with(DETECTORS["FCOSHead"]).rpn_head
     assert fcos.regress_ranges == [(-1, 64), (64, 128), (128, 1e8)]
 

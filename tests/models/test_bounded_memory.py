@@ -5,6 +5,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_flatten
 
+from mmxconn.evaluation.metrics.building import build_metric
 from tests.heads import DETECTORS, SEGMENTERS, model_with
 from tests.tiny_model import batch, boxes, losses_of, sample
 
@@ -51,3 +52,16 @@ def test_a_large_image_costs_a_byte_a_pixel(monkeypatch):
         (result,) = model.eval().val_step(data)
     assert result.pred_sem_seg.shape == (900, 1200) and len(result.pred_instances)
     assert largest.bytes == 900 * 1200
+
+
+def test_iou_of_a_large_image_is_counted_in_parts(monkeypatch):
+    monkeypatch.setattr("mmxconn.compat.iou_metric._PIXELS_AT_ONCE", 1000)
+    metric = build_metric(dict(type="mmseg.IoUMetric"), "land", dict(classes=["a", "b"]))
+    predicted, true = torch.zeros(2, 1, 200, 200, dtype=torch.uint8)
+    predicted[:, :100], true[:, :50], true[:, 190:] = 1, 1, 255
+    labels = dict(pred_sem_seg=dict(data=predicted), gt_sem_seg=dict(data=true))
+    with LargestTensor() as largest:
+        metric.process({}, [labels])
+    intersection, union, _, _ = metric.results[0]
+    assert (intersection / 200).tolist() == [90, 50] and (union / 200).tolist() == [140, 100]
+    assert largest.bytes <= 8000

@@ -153,7 +153,7 @@ def _checkpoint_hooks(runner: Runner, *, by_epoch: bool) -> list[CheckpointHook]
 
 def _detect(model: Any, batch: dict) -> InstanceData:
     tasks = dict(tasks=["det"]) if isinstance(model, MultiTaskDetector) else {}
-    (sample,) = model(**model.data_preprocessor(batch, False), mode="predict", **tasks)
+    (sample,) = model.test_step({**batch, **tasks})
     return sample.pred_instances.cpu()
 
 

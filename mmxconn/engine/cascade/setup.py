@@ -29,7 +29,6 @@ def _is_a(settings: dict, registry: Registry, base: type) -> bool:
 
 def prepare_training(cfg: Config, val_splits: list[dict] | None) -> None:
     """`val_splits` are a joint config's held-out datasets, and None for a stock config."""
-    _follow_model_precision(cfg)
     _spare_scales_weight_decay(cfg)
     if own_hooks := _hooks(cfg, CascadeCalibrationHook):
         for dataset in own_hooks[0].get("datasets", ()):
@@ -51,7 +50,6 @@ def prepare_training(cfg: Config, val_splits: list[dict] | None) -> None:
 
 
 def prepare_testing(cfg: Config) -> None:
-    _follow_model_precision(cfg)
     if not _hooks(cfg, CascadeReportHook):
         _add_hook(cfg, "CascadeReportHook")
 
@@ -62,11 +60,6 @@ def _hooks(cfg: Config, kind: type) -> list[dict]:
 
 def _add_hook(cfg: Config, name: str, **settings: object) -> None:
     cfg.custom_hooks = [*(cfg.get("custom_hooks") or ()), dict(type=f"mmxconn.{name}", **settings)]
-
-
-def _follow_model_precision(cfg: Config) -> None:
-    if "precision" in cfg.model:
-        cfg.model.roi_head.setdefault("precision", cfg.model.precision)
 
 
 def _spare_scales_weight_decay(cfg: Config) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import torch
 from mmengine.evaluator import BaseMetric
 
+from mmxconn.compat.iou_metric import count_in_parts
 from mmxconn.errors import InputError
 from mmxconn.quiet import only_errors_logged
 from mmxconn.registry import METRICS, build_in_own_scope
@@ -16,6 +17,7 @@ def build_metric(settings: dict, source: str, class_info: dict) -> BaseMetric:
     """Its scores are named `source/...`, unless `settings` has another prefix."""
     with only_errors_logged():  # mmengine warns that there is no prefix yet
         metric = build_in_own_scope(METRICS, settings)
+    count_in_parts(metric)
     metric.prefix = settings.get("prefix", source)
     metric.dataset_meta = class_info
     return metric

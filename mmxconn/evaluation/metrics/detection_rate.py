@@ -92,8 +92,8 @@ class DetectionRate(BaseMetric):
         for field in ("pred_sem_seg", "gt_sem_seg"):
             if field not in sample:
                 raise InputError(f"{image}: DetectionRate needs {field}, which the sample lacks")
-        prediction = sample["pred_sem_seg"]["data"][0].long().cpu().numpy()
-        truth = sample["gt_sem_seg"]["data"][0].long().cpu().numpy()
+        prediction = sample["pred_sem_seg"]["data"][0].cpu().numpy()
+        truth = sample["gt_sem_seg"]["data"][0].cpu().numpy()
         if prediction.shape != truth.shape:
             raise InputError(
                 f"{image}: the prediction's size is {prediction.shape} and the mask's "

@@ -43,6 +43,6 @@ def check_pretrained(model: nn.Module) -> None:
                 ) from error
         if not by_init_cfg and isinstance(getattr(module, "pretrained", None), str):
             try:
-                module.init_weights()  # type: ignore[operator]
+                module.init_weights()
             except InputError as error:
                 raise InputError(f"model.{name}: {error}") from error

@@ -7,6 +7,7 @@ from torch.utils._pytree import tree_flatten
 
 from mmxconn.evaluation.metrics.building import build_metric
 from tests.heads import DETECTORS, SEGMENTERS, model_with
+from tests.pretend_gpus import pretend_gpus
 from tests.tiny_model import batch, boxes, losses_of, sample
 
 
@@ -65,3 +66,22 @@ def test_iou_of_a_large_image_is_counted_in_parts(monkeypatch):
     intersection, union, _, _ = metric.results[0]
     assert (intersection / 200).tolist() == [90, 50] and (union / 200).tolist() == [140, 100]
     assert largest.bytes <= 8000
+
+
+@pytest.mark.parametrize(
+    "head", ["FCOSHead", "GFLHead", "StandardRoIHead", "ChainedCascadeRoIHead"]
+)
+def test_work_in_parts_and_unknown_classes_mix_no_devices(head, monkeypatch):
+    monkeypatch.setattr("mmxconn.compat.assigner._PAIRS_AT_ONCE", 100)
+    monkeypatch.setattr("mmxconn.models.branches.label_map._PIXELS_AT_ONCE", 2**14)
+    tiling = dict(max_pixels=64**2, size=128, overlap=64, grid=32)
+    parts = DETECTORS[head], SEGMENTERS["FCNHead"]
+    model = model_with(*parts, tiling=tiling, partly_labelled_classes=True)
+    image, data = sample(size=(64, 64))
+    data.gt_instances = data.ignored_instances = boxes([4, 4, 30, 30], [30, 30, 60, 60])
+    data.set_metainfo(dict(known_classes=(True, False, False)))
+    with pretend_gpus():
+        losses_of(model.cuda(), (image, data))
+        with torch.no_grad():
+            (result,) = model.eval().test_step(batch(sample(size=(120, 150))))
+        assert result.pred_sem_seg.data.is_cuda and result.pred_instances.bboxes.is_cuda

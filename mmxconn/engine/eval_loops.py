@@ -18,6 +18,7 @@ from torch.utils.data import DataLoader
 from mmxconn.datasets.sampling.sources import ReturningErrors
 from mmxconn.datasets.transforms.model_classes import to_source_classes
 from mmxconn.engine.distributed import on_main_process, raise_on_all_ranks
+from mmxconn.engine.kept_results import KeptResults
 from mmxconn.engine.workers import worker_init_fn
 from mmxconn.errors import InputError
 from mmxconn.evaluation.metrics.building import build_metric
@@ -82,10 +83,15 @@ class _SourcesLoop(BaseLoop):
         index = 0
         for name, loader in self.dataloader.items():
             self.source = name
+            kept = [KeptResults(metric) for metric in self.evaluators[name].metrics]
             for frames in loader:
                 raise_on_all_ranks(frames)
                 self._run_iter(index, frames)
                 index += 1
+                for each in kept:
+                    each.put_away()
+            for each in kept:
+                each.put_back()
             for metric in self.evaluators[self.source].metrics:
                 own = self._scores(metric, len(loader.dataset))
                 if twice := sorted(own.keys() & scores.keys()):

@@ -17,6 +17,7 @@ from torch import nn
 
 from mmxconn.compat.devices import current_device, running_on
 from mmxconn.compat.start_method import default_start_method
+from mmxconn.engine.allocator import ReleaseGapsHook
 from mmxconn.engine.checkpoints import local_checkpoint, open_checkpoint, write_checkpoint
 from mmxconn.engine.distributed import (
     join_process_group,
@@ -60,6 +61,10 @@ class MultiTaskRunner(Runner):
     def test(self) -> dict:
         with running_on(self._device):
             return super().test()
+
+    def register_default_hooks(self, hooks: dict | None = None) -> None:
+        super().register_default_hooks(hooks)
+        self.register_hook(ReleaseGapsHook())
 
     def setup_env(self, env_cfg: dict) -> None:
         mp_cfg = {"mp_start_method": default_start_method(), **env_cfg.get("mp_cfg", {})}

@@ -1,6 +1,7 @@
 """Runs a checkpoint."""
 
 from collections.abc import Callable, Collection
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ from mmdet.structures import DetDataSample
 
 from mmxconn.compat.devices import choose_device
 from mmxconn.datasets.transforms.rescale import rescaled
-from mmxconn.engine.allocator import reuse_freed_memory
+from mmxconn.engine.allocator import release_gaps, reuse_freed_memory
 from mmxconn.inference.prediction import Prediction
 from mmxconn.inference.stored_model import load_model
 
@@ -30,6 +31,7 @@ class TorchRuntime:
         self.info = stored.at_scale(scale)
         self.model.to(choose_device(device))
         reuse_freed_memory()
+        self._calls = count(1)
 
     def __call__(
         self,
@@ -41,6 +43,7 @@ class TorchRuntime:
         fields: dict = {}
         for scale, group in self.info.passes(tasks, image.shape).items():
             fields |= self._run(rescale(image, scale), image.shape[:2], group)
+        release_gaps(next(self._calls))
         return Prediction(**fields)
 
     @torch.no_grad()

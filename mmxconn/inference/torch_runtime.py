@@ -51,7 +51,7 @@ class TorchRuntime:
         factors = (image.shape[1] / original[1], image.shape[0] / original[0])
         meta = dict(img_shape=image.shape[:2], ori_shape=original, scale_factor=factors)
         # torch warns of an array that is read-only, and a large image is too dear to copy.
-        inputs = torch.from_numpy(np.require(image, requirements="CW")).permute(2, 0, 1)
+        inputs = torch.from_numpy(np.require(image, requirements=["C", "W"])).permute(2, 0, 1)
         batch = dict(inputs=[inputs], data_samples=[DetDataSample(metainfo=meta)], tasks=tasks)
         (sample,) = self.model.test_step(batch)
         fields: dict = {}

@@ -30,7 +30,8 @@ class VideoFile:
             if self._container is None:
                 self._open(width=picture.shape[1], height=picture.shape[0])
             size = self._codec.width, self._codec.height  # a stream's may change midway
-            frame = av.VideoFrame.from_ndarray(cv2.resize(picture, size), format="bgr24")
+            picture = cv2.resize(picture, size)
+            frame = av.VideoFrame.from_ndarray(picture, format="bgr24")
             self._tick = max(round(seconds * _TICKS_A_SECOND), self._tick + 1)
             frame.pts, frame.time_base = self._tick, Fraction(1, _TICKS_A_SECOND)
             self._encode(frame)

@@ -158,3 +158,16 @@ def test_another_order_of_classes_is_another_step(config):
         for order in (ids, reversed(ids.items()))
     )
     assert one != other
+
+
+@pytest.mark.parametrize(
+    ("options", "fault"),
+    [
+        ({"sources.pets.dataset.images": "B/imgaes"}, "imgaes"),
+        ({"sources.land.dataset.masks": "A/msks"}, "msks"),
+        ({"sources.pets.dataset.boxes": "B/boxes.txt"}, "unknown class 'bird'"),
+        ({"sources.land.dataset.mask_clases": ["a"]}, "mask_clases"),
+    ],
+)
+def test_check_data_explains_a_misspelt_name(config, options, fault):
+    assert any(fault in each for each in check_data(shrunk(config, **options)).faults)

@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+from mmengine.logging import MMLogger
 
 import mmxconn  # noqa: F401 (lets tests import mmdet and mmseg on mmcv-lite)
 
@@ -49,3 +50,21 @@ def faulty_config(tiny_config):
         'custom_hooks = [dict(type="FaultHook")]\n'
     )
     return path
+
+
+@pytest.fixture
+def logged(monkeypatch):
+    """Returns what mmengine has logged since the last call. Its loggers keep an earlier stdout."""
+    lines = []
+    handle = MMLogger.callHandlers
+
+    def noting(logger, record):
+        lines.append(record.getMessage())
+        handle(logger, record)
+
+    def read():
+        text, lines[:] = "\n".join(lines), []
+        return text
+
+    monkeypatch.setattr(MMLogger, "callHandlers", noting)
+    return read

@@ -58,8 +58,8 @@ def test_a_fold_without_a_score_is_refused_before_training(metric, settings, mes
         plan(dict(type=metric, **settings))
 
 
-def test_the_check_writes_and_logs_no_result(plan, tmp_path, capfd):
+def test_the_check_writes_and_logs_no_result(plan, tmp_path, logged):
     metric = dict(type="MissRate", classes=["cat"], outfile_prefix=str(tmp_path / "found"))
     assert len(plan(metric).repeats) == 3
     assert not (tmp_path / "found.json").exists()
-    assert "Miss rate" not in capfd.readouterr().out
+    assert "Miss rate" not in logged()

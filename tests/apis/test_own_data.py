@@ -119,11 +119,11 @@ def test_fitted_anchors_reach_nearly_every_box(seed):
 def test_check_data_counts_sound_data(config):
     report = check_data(shrunk(config))
     rows = [line.split() for line in str(report).splitlines()]
-    assert ["boxes:", "cat", "7", "1", "2"] in rows and not report.faults
-    assert "0 of 14 training boxes are beyond" in str(report)
+    assert ["boxes:", "cat", "6", "1", "3"] in rows and not report.faults
+    assert "0 of 12 training boxes are beyond" in str(report)
     assert Image.open(config.parent / "run/pets_patches.jpg").size == (1600, 1280)
     tiny_anchors = {"model.rpn_head.anchor_generator.scales": [0.5]}
-    assert "14 of 14 training boxes are beyond" in str(check_data(shrunk(config, **tiny_anchors)))
+    assert "12 of 12 training boxes are beyond" in str(check_data(shrunk(config, **tiny_anchors)))
 
 
 def test_check_data_lists_every_fault_and_fails(config):

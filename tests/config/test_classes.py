@@ -101,10 +101,10 @@ def test_wrong_names_are_refused(tmp_path, changes, message):
         network_of(tmp_path, a=a, b=mask_source(tmp_path / "b", ["road", "dog"]))
 
 
-def test_names_that_look_alike_are_pointed_out(tmp_path, capfd):
+def test_names_that_look_alike_are_pointed_out(tmp_path, logged):
     a, b = box_source(tmp_path / "a", ["Stop sign"]), box_source(tmp_path / "b", ["stop_sign"])
     assert len(network_of(tmp_path, a=a, b=b).classes["det"]) == 2
-    assert "'Stop sign' and 'stop_sign' are two classes" in capfd.readouterr().out
+    assert "'Stop sign' and 'stop_sign' are two classes" in logged()
 
 
 def test_a_small_source_gets_fewer_turns_unless_it_is_weighted(tmp_path):

@@ -70,10 +70,10 @@ def test_a_mistake_in_a_file_is_named_before_training(child, tmp_path, text, mes
     assert not (tmp_path / "run").exists()
 
 
-def test_a_users_variables_are_legal_and_dont_change_a_step(child, tiny_config, capfd):
+def test_a_users_variables_are_legal_and_dont_change_a_step(child, tiny_config, logged):
     cfg = child("source = dict(batch_size=1)\nsources = dict(caltech=source)\nmax_iters = 5")
     assert step_hashes(cfg) == step_hashes(load_config(tiny_config))
-    output = capfd.readouterr().out
+    output = logged()
     assert "`max_iters` would have no effect; set train_cfg.max_iters" in output
     assert "`source`" not in output
 

@@ -57,7 +57,7 @@ def test_the_saved_config_is_the_runs(sources, tmp_path):
 
 
 @pytest.mark.parametrize("split", ["train", "val"])
-def test_a_bad_image_costs_no_finished_work(sources, tmp_path, capfd, split):
+def test_a_bad_image_costs_no_finished_work(sources, tmp_path, logged, split):
     options = {"single_task.seg.train_cfg.max_iters": 8, "resume": True}
     cfg = own_config(tmp_path, sources, options)
     (image,) = cut_short(cfg, "rooms", split)
@@ -72,9 +72,9 @@ def test_a_bad_image_costs_no_finished_work(sources, tmp_path, capfd, split):
     for frame in list(plan_of(cfg).sources[0].frames("train").frames())[:3]:
         remove(tmp_path, frame["img_path"])
     assert plan_of(cfg).network.model["rpn_head"] != anchors  # measured anew, they would differ
-    capfd.readouterr()
+    logged()
     train(own_config(tmp_path, sources, {**options, "model.precision": "bf16"}))
-    output = capfd.readouterr().out
+    output = logged()
     assert f"Reusing the det step: {detector}" in output
     assert f"Resuming after iteration {iterations}" in output
     assert re.search(f"images of rooms differ.*1 removed \\({image[-12:-4]}\\)", output)

@@ -113,10 +113,10 @@ def test_a_test_sees_what_a_prediction_gives(run, tmp_path, format_1_scales):
     assert factors == ({0.25} if format_1_scales else {0.25, 1})
 
 
-def test_another_scale_in_the_config_is_heeded(run, capfd):
+def test_another_scale_in_the_config_is_heeded(run, logged):
     _, samples = scored(run, {"sources.photos.scale": 0.5, "sources.frames.splits": ["train"]})
     assert {sample.scale_factor for sample in samples} == {(0.5, 0.5)}
-    assert "pass --scale 0.5" in capfd.readouterr().out
+    assert "pass --scale 0.5" in logged()
 
 
 def test_a_users_own_mask_metric_needs_no_special_name(run):
@@ -128,7 +128,8 @@ def test_a_users_own_mask_metric_needs_no_special_name(run):
 def test_the_public_runners_do_what_the_tools_do(tiny_config, tmp_path):
     expected = train(load_config(tiny_config, work_dir=tmp_path / "a" / "run")) / "final.pth"
     cfg = load_config(tiny_config, work_dir=tmp_path / "a" / "script")
-    assert isinstance(runner := build_training_runner(cfg), Runner)
+    runner = build_training_runner(cfg)
+    assert isinstance(runner, Runner)
     runner.train()
     assert_same_weights(tmp_path / "a/script/final.pth", expected)
     assert build_testing_runner(cfg, expected).test() == run_test(cfg, expected)

@@ -27,8 +27,8 @@ from mmxconn.config.keys import (
     naming_mistakes,
     read_settings,
 )
+from mmxconn.config.one_task import single_task_settings
 from mmxconn.config.plan import JOINED, Launch, Measured, Network, Plan
-from mmxconn.config.single_task import single_task_settings
 from mmxconn.config.sources import AUTO, Source, read_sources
 from mmxconn.datasets.formats.images import FULL_RANGE
 from mmxconn.datasets.pixel_range import measure_pixel_range

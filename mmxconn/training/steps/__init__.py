@@ -4,7 +4,7 @@ from graphlib import TopologicalSorter
 
 from mmxconn.config.plan import JOINED
 from mmxconn.training.steps.joined import JoinedStep
-from mmxconn.training.steps.single_task import single_task_steps
+from mmxconn.training.steps.one_task import single_task_steps
 from mmxconn.training.steps.step import Run, Step
 
 

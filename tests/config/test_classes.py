@@ -8,11 +8,14 @@ from mmengine.structures import InstanceData, PixelData
 
 from mmxconn.apis.test import test as run_test
 from mmxconn.apis.train import train
+from mmxconn.datasets import CityscapesDataset
 from mmxconn.datasets.transforms.model_classes import to_source_classes
 from mmxconn.errors import InputError
 from mmxconn.training.evaluating import best_scores
-from tests.own_data import box_source, mask_source, own_config
+from tests.own_data import box_source, mask_source, own_config, write_squares
 from tests.plans import plan_of
+from tests.shrinking import shrunk_config
+from tests.tiny_model import REPO
 
 
 def network_of(tmp_path, **sources):
@@ -133,3 +136,29 @@ def test_they_train_together_and_each_is_tested_on_its_own_classes(tmp_path):
         *("a/cat_AP50", "a/dog_AP50", "b/bird_AP50", "b/cat_AP50")
     }
     assert {"c/mIoU", "d/mIoU"} <= set(scores)
+
+
+def test_the_manuals_four_sources_train_together(real_data, tmp_path):
+    kitti = tmp_path / "data/kitti/training"
+    write_squares(kitti, ["Car"], count=6)
+    (kitti / "images").rename(kitti / "image_2")
+    (kitti / "label_2").mkdir()
+    for image in kitti.glob("image_2/*"):
+        rows = [
+            f"{name} 0 0 0 {9 * n} 5 {9 * n + 30} 50 1.5 1.6 3.9 1 1 9 0\n"
+            for n, name in enumerate(["Car", "Pedestrian", "Cyclist", "Van", "DontCare"])
+        ]
+        (kitti / f"label_2/{image.stem}.txt").write_text("".join(rows))
+    for name in ("PennFudanPed", "CamVid", "cityscapes"):
+        (tmp_path / "data" / name).symlink_to(real_data / name)
+    manual = (REPO / "docs/class_lists.md").read_text(encoding="utf-8")
+    example = manual.split("```python\n")[1].split("```")[0]
+    assert len(example.splitlines()) < 30
+    (tmp_path / "four.py").write_text(example)
+    options = {"data_root": str(tmp_path / "data"), "single_task": None, "train_cfg.interval": None}
+    options |= {"source_defaults.splits": ["train"], "source_defaults.patches.size": (64, 64)}
+    options |= {"model.decode_head.loss_decode.class_weight": None}
+    cfg = shrunk_config(tmp_path / "four.py", tmp_path / "run", **options)
+    classes = torch.load(train(cfg) / "final.pth", weights_only=True)["meta"]["classes"]
+    assert classes["det"] == ("car", "person", "cyclist")
+    assert set(classes["seg"]) == set(CityscapesDataset.METAINFO["classes"])

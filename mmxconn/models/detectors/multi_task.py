@@ -19,7 +19,7 @@ from mmxconn.models.branches.branch import Branch, Samples
 from mmxconn.models.branches.detection import DetectionBranch
 from mmxconn.models.branches.segmentation import SegmentationBranch
 from mmxconn.models.detectors.large_images import predict_in_tiles
-from mmxconn.models.detectors.tiling import BLENDED, Outputs, Tiling
+from mmxconn.models.detectors.tiling import Outputs, Tiling
 from mmxconn.models.precision import compute_dtype, run_in_precision, to_fp32
 from mmxconn.registry import MODELS, build_in_own_scope
 
@@ -195,13 +195,9 @@ class MultiTaskDetector(BaseModel):
         for (height, width), rows in rows_by_shape.items():
             if height * width <= self.tiling.max_pixels:
                 outputs = self._outputs(inputs[rows, :, :height, :width], tasks)
-                if "seg" in tasks and (padded := self._padded((height, width))) != (height, width):
-                    ((logits,),) = outputs[BLENDED]
-                    corners = self.decode_head.align_corners
-                    logits = F.interpolate(logits, padded, mode="bilinear", align_corners=corners)
-                    outputs[BLENDED] = [[logits[..., :height, :width]]]
-                for task in tasks:
-                    self.branches[task].predict(outputs, [samples[row] for row in rows])
+                size, group = (height, width), [samples[row] for row in rows]
+                for branch in (self.branches[task] for task in tasks):
+                    branch.predict(branch.unpadded(outputs, self._padded(size), size), group)
                 continue
             for row in rows:
                 self._predict_in_tiles(self._outputs, inputs[row], samples[row], tasks)

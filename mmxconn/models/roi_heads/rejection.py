@@ -11,7 +11,7 @@ def foreground_probability(scores: Tensor) -> Tensor:
 
 def goes_on_in_test(scores: Tensor, threshold: float) -> Tensor:
     # A probability can round to zero, and a threshold of zero is to reject nothing.
-    return (foreground_probability(scores) > threshold) | (threshold == 0)
+    return foreground_probability(scores) > (threshold or -1)
 
 
 def goes_on_in_training(scores: Tensor, labels: Tensor, leave_at: float, hardest: int) -> Tensor:

@@ -38,12 +38,13 @@ def up_to_last_step(run: Run) -> Iterator[JoinedStep]:
     """Yields the last step once all that it needs is done."""
     # Every rank lists and checks by itself, so that none waits in a collective for another's.
     check_run(run)
+    overview = _overview(run)
     with claimed_work_dir(run.plan) as run.moved:
         run.record.seed = on_main_process(lambda: _seed(run.plan))
         run.plan = run.plan.seeded(run.record.seed)
         on_main_process(run.record.write)
         on_main_process(lambda: save_config(run.plan, run.moved))
-        on_main_process(lambda: _announce(run))
+        on_main_process(lambda: print_log(overview, "current"))
         for step in steps_of(run)[:-1]:
             run.results[step.name] = step.carry_out(run)
         yield JoinedStep.of(run)
@@ -91,8 +92,8 @@ def _config_path(launch: Launch) -> Path:
     return launch.work_dir / f"{Path(launch.origin).stem}.py"
 
 
-def _announce(run: Run) -> None:
-    for source in run.plan.network.sources_of("train"):
-        for split in source.splits:
-            print_log(printable(f"{source.name}, {split}: {source.describe(split)}"), "current")
-    print_log(f"Steps: {', '.join(step.name for step in steps_of(run))}", "current")
+def _overview(run: Run) -> str:
+    lines = [f"Steps: {', '.join(step.name for step in steps_of(run))}"]
+    for source in run.plan.network.sources:
+        lines += [f"{source.name}, {split}: {source.describe(split)}" for split in source.splits]
+    return "\n  ".join(map(printable, lines))

@@ -56,7 +56,7 @@ def bccd_sources(labels: str, folder: Path, held_out: bool) -> dict:
 
 
 def camvid_sources(labels: str, folder: Path, held_out: bool) -> dict:
-    files = dict(data_root="CamVid", images="train", masks="trainannot", mask_classes=_STREET)
+    files: dict = dict(data_root="CamVid", images="train", masks="trainannot", mask_classes=_STREET)
     files.update(merge=dict(rider="person"), ignore=["void"])
     names = sorted(path.stem for path in (data_folder() / "CamVid/train").iterdir())
     tested = dict(files, images="val", masks="valannot")
@@ -86,7 +86,7 @@ def config(data: str, labels: str, seed: int, args: argparse.Namespace) -> Confi
     for name, source in sources.items():
         source["dataset"].update(test_share=int(name == "test"), val_share=0)
         source["splits"] = ["test" if name == "test" else "train"]
-    options = {
+    options: dict = {
         "sources": sources,
         "model.backbone": dict(
             _delete_=True, type="CrossConnectedResNet", depth=18, det=_RESNET_18, seg=_RESNET_18
@@ -117,7 +117,7 @@ def main() -> None:
     parser.add_argument("--data", nargs="+", choices=list(_SCORE), default=list(_SCORE))
     parser.add_argument("--labels", nargs="+", choices=LABELS, default=LABELS)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    parser.add_argument("--max-iters", type=int, default=1200)
+    parser.add_argument("--max-iters", type=int, default=900)
     parser.add_argument("--held-out", action="store_true", help="score a part of the training data")
     parser.add_argument("--work-dir", type=Path, default=Path("work_dirs", "class_lists"))
     args = parser.parse_args()

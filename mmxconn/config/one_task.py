@@ -16,7 +16,7 @@ def single_task_settings(settings: dict, task: str, origin: str) -> dict:
     """The joint settings without the other task, under the changes in `single_task[task]`."""
     changes = dict((settings.get("single_task") or {}).get(task) or {})
     changes.pop("checkpoint", None)
-    single = {**copy.deepcopy(settings), "single_task": None}
+    single: dict = {**copy.deepcopy(settings), "single_task": None}
     model, optimiser = single["model"], single["optim_wrapper"]
     (other,) = set(TASK_PARTS) - {task}
     for key in [*TASK_PARTS[other], "seg_weight", *["train_cfg", "test_cfg"] * (other == "det")]:

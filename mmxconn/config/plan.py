@@ -85,7 +85,7 @@ class Network:
 
     def to_model_classes(self, source: Source) -> dict:
         """The transform that renumbers the source's labels."""
-        transform = dict(type="mmxconn.ToModelClasses", meanings=self.meanings(source))
+        transform: dict = dict(type="mmxconn.ToModelClasses", meanings=self.meanings(source))
         if "det" in source.tasks and "det" in self.tasks:
             transform["known_classes"] = known_box_classes(source, self.classes["det"])
         return {**transform, "mask_classes": self.classes.get("seg", ())}

@@ -77,9 +77,10 @@ def plan_training(launch: Launch, measured: Measured | None = None) -> Plan:
             for task, entry in (settings.get("single_task") or {}).items()
             if entry is not None and task in network.tasks and not network.load_from
         }
+    inherited = {each.name: getattr(launch, each.name) for each in fields(Launch)}
+    inherited["config"] = settings
     return Plan(
-        **{each.name: getattr(launch, each.name) for each in fields(Launch)}
-        | dict(config=settings),
+        **inherited,
         sources=read_sources(settings, origin),
         network=network,
         single_task=single_task,

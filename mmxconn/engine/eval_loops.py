@@ -117,7 +117,7 @@ class _SourcesLoop(BaseLoop):
         )
 
     def _predict(self, views: list[list[dict]]) -> list[DetDataSample]:
-        by_tasks = defaultdict(dict)
+        by_tasks: dict[tuple[str, ...], dict[int, dict]] = defaultdict(dict)
         for row, own in enumerate(views):
             for view in own:
                 by_tasks[view["data_samples"].tasks][row] = view

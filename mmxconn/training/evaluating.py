@@ -35,7 +35,9 @@ def loop_settings(network: Network, split: str) -> dict[str, dict]:
             num_workers=network.num_workers,
         )
     loop = "mmxconn.MultiTaskValLoop" if split == "val" else "mmxconn.MultiTaskTestLoop"
-    parts = dict(dataloader=loaders, evaluator=metrics, cfg=dict(type=loop, meanings=meanings))
+    parts: dict = dict(
+        dataloader=loaders, evaluator=metrics, cfg=dict(type=loop, meanings=meanings)
+    )
     return {f"{split}_{name}": part for name, part in parts.items()} if loaders else {}
 
 

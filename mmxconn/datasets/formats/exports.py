@@ -104,7 +104,7 @@ def _folder_of_list(path: Path, description: YoloDescription) -> Path:
         if image is None:
             raise InputError(f"{path}: its image {line!r} was not found")
         folders.append(os.path.normpath(image.parent))
-    return Path(os.path.commonpath(folders or [path.parent]))
+    return Path(os.path.commonpath(folders or [str(path.parent)]))
 
 
 def _holds_labels(path: Path) -> bool:
@@ -114,7 +114,7 @@ def _holds_labels(path: Path) -> bool:
 
 
 def _from_folders(root: Path) -> Export:
-    folders = [
+    folders: list[tuple[str | None, Path]] = [
         (_SPLIT_FOLDERS[each.name.lower()], each)
         for each in sorted(root.iterdir())
         if each.name.lower() in _SPLIT_FOLDERS and each.is_dir()

@@ -82,10 +82,10 @@ def is_deep(image: Image.Image) -> bool:
     if image.mode.startswith("I"):
         return True
     if isinstance(image, TiffImagePlugin.TiffImageFile):
-        bits = image.tag_v2.get(TiffImagePlugin.BITSPERSAMPLE)
+        bits = image.tag_v2.get(TiffImagePlugin.BITSPERSAMPLE, (1,))
         # OpenCV would scramble colours that are stored a plane each.
         interleaved = image.tag_v2.get(TiffImagePlugin.PLANAR_CONFIGURATION, 1) == 1
-        return image.mode in ("RGB", "RGBA") and interleaved and np.max(bits) == 16
+        return image.mode in ("RGB", "RGBA") and interleaved and 16 in bits
     if isinstance(image, PpmImagePlugin.PpmImageFile):
         return image.tile[0][3] == ("RGB", 65535)
     return isinstance(image, PngImagePlugin.PngImageFile) and ";16" in str(image.tile[0][3])

@@ -9,7 +9,7 @@ from mmengine.logging import MMLogger
 from PIL import Image
 from pycocotools import mask as coco_mask
 
-from mmxconn.datasets import FolderDataset
+from mmxconn.datasets import CityscapesDataset, FolderDataset
 from mmxconn.datasets.folder.label_faults import label_faults
 from mmxconn.datasets.formats.media import open_media
 from mmxconn.errors import InputError
@@ -300,6 +300,14 @@ def test_images_with_a_suffix_of_their_own(tmp_path, ending, given):
     frame = dataset.load_frame(0)
     assert np.array_equal(frame["gt_seg_map"], MASK)
     assert np.array_equal(dataset.decode_instances(frame) > 0, MASK == 2)
+
+
+def test_cityscapes_tells_its_objects_apart(tmp_path):
+    write(tmp_path / "leftImg8bit/val/ulm/a_leftImg8bit.png")
+    write(tmp_path / "gtFine/val/ulm/a_gtFine_labelIds.png", np.uint8([7, 24, 24])[MASK])
+    write(tmp_path / "gtFine/val/ulm/a_gtFine_instanceIds.png", np.uint16([7, 24, 24001])[MASK])
+    dataset = CityscapesDataset(data_root=str(tmp_path), split="test")
+    assert np.array_equal(dataset.decode_instances(dataset.get_data_info(0)), (MASK == 2) * 24001)
 
 
 def test_masks_that_number_their_objects(tmp_path):

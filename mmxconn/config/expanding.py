@@ -32,7 +32,8 @@ def with_own_variant(cfg: Config) -> Config:
     cfg = copy.deepcopy(cfg)
     # A `package::` base tags each outermost `type` with its scope. NMS fails on that tag.
     for each in nested_dicts([cfg[key] for key in cfg]):
-        if each.get("_scope_") == cfg.get("default_scope"):
+        # It takes the package's name for the scope, although our VOC configs are in mmdet's.
+        if each.get("_scope_") in (cfg.get("default_scope"), "mmxconn"):
             each.pop("_scope_", None)
     variant = cfg.pop("variant", None) if "sources" in cfg else None  # a stock config's is its own
     return with_variant(cfg, variant) if variant else cfg

@@ -76,3 +76,10 @@ def test_the_voc_configs_take_any_data_path_as_it_is(monkeypatch, root):
     monkeypatch.setenv("MMXCONN_DATA", root)
     cfg = load_config(REPO / "configs/ccnet/ccnet_r50_voc.py")
     assert cfg.test_dataloader.dataset.data_root == f"{root}/VOCdevkit"
+
+
+def test_a_voc_config_is_the_same_when_inherited_from_the_installed_package(tmp_path):
+    (child := tmp_path / "child.py").write_text("_base_ = 'mmxconn::ccnet/ccnet_r50_voc.py'")
+    inherited, direct = load_config(child), load_config(REPO / "configs/ccnet/ccnet_r50_voc.py")
+    for key in ("model", "train_dataloader", "test_dataloader", "default_hooks", "default_scope"):
+        assert inherited[key] == direct[key]

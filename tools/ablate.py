@@ -15,7 +15,8 @@ def main() -> None:
         nargs="+",
         metavar="NAME",
         help="files of your own, or some of: " + ", ".join(shipped_variants()) + ". "
-        "single_task always runs. Default: the rows of the paper's tables.",
+        "single_task always runs. Default: the rows of the paper's tables, and the completed "
+        "ones if the config has completion.",
     )
     repeats = parser.add_mutually_exclusive_group()
     repeats.add_argument("--seeds", type=int, default=3, help="runs of each variant (default: 3)")

@@ -14,7 +14,10 @@ source_defaults = dict(
     augment=[dict(type="mmdet.RandomFlip", prob=0.5)],
 )
 
-model = dict(rpn_head=dict(anchor_generator=dict(scales="auto")))
+# Each source gets the labels that it lacks (docs/completion.md). None turns that off.
+completion = dict()
+
+model = dict(size_divisor=8, rpn_head=dict(anchor_generator=dict(scales="auto")))
 
 optim_wrapper = dict(
     optimizer=dict(lr=3e-5),

@@ -32,7 +32,11 @@ def _update_counter(network: Network) -> Callable[[int], dict[str, int]]:
         return {
             task: total(counts)
             for task in network.tuned_tasks
-            if (counts := [batches[source.name] for source in sources if task in source.tasks])
+            if (
+                counts := [
+                    batches[source.name] for source in sources if task in network.tasks_of(source)
+                ]
+            )
         }
 
     return updates

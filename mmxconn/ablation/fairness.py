@@ -33,6 +33,8 @@ def check_config(plan: Plan, *, cross_validated: bool) -> None:
 
 
 def check_variant(plan: Plan, baseline: Plan) -> None:
+    if plan.completion and not plan.completion.gaps:
+        raise InputError("completion has nothing to add to these sources")
     if _tests(plan.network) != _tests(baseline.network):
         raise InputError("it changes the test sets or metrics, so its scores can't be compared")
     own, others = _step_lengths(plan), _step_lengths(baseline)
@@ -44,7 +46,7 @@ def check_variant(plan: Plan, baseline: Plan) -> None:
 
 
 def _tests(network: Network) -> dict:
-    return {source.name: (source.dataset, source.metrics) for source in network.sources_of("test")}
+    return {s.name: (s.dataset, s.metrics) for s in network.sources_of("test") if s.tasks}
 
 
 def _step_lengths(plan: Plan) -> dict[str, int]:

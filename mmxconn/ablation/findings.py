@@ -36,6 +36,7 @@ def compare(
     updates: Mapping[str, Mapping[str, int]],
     *,
     same_images: bool,
+    baseline: str = BASELINE,
 ) -> list[Finding]:
     """`records` has each variant's runs. It is judged on the tasks that it had `updates` on."""
     scores = {variant: _by_score(runs) for variant, runs in records.items()}
@@ -45,11 +46,11 @@ def compare(
             if task not in updates[variant]:
                 continue
             difference, word = None, ""
-            if variant != BASELINE:
-                baseline = scores[BASELINE][task, source, score]
-                difference = paired_difference(runs, baseline, same_images=same_images)
+            if variant != baseline:
+                others = scores[baseline][task, source, score]
+                difference = paired_difference(runs, others, same_images=same_images)
                 word = verdict(difference, runs=len(runs), lower_is_better=score == MISS_RATE)
-                if updates[variant][task] < updates[BASELINE][task]:
+                if updates[variant][task] < updates[baseline][task]:
                     word += " (with fewer updates)"
             findings.append(
                 Finding(

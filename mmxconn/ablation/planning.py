@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from mmengine.config import Config
@@ -15,7 +16,7 @@ from mmxconn.compat.config_trees import merged
 from mmxconn.config.expanding import with_variant
 from mmxconn.config.plan import Launch, Plan
 from mmxconn.config.resolving import plan_training, read_launch
-from mmxconn.config.sources import read_sources
+from mmxconn.config.sources import Source, read_sources
 from mmxconn.errors import InputError
 from mmxconn.names import file_stem
 from mmxconn.registry import MODELS, build_in_own_scope
@@ -74,15 +75,18 @@ def _variant_plans(
     """The checked plans, and the reason for each `optional` variant that was left out."""
     plans: dict[str, Plan] = {}
     left_out = {}
+    # The config's own length sets the updates, so that its row is the run that `train` makes.
+    as_it_is = plan_training(_on_fold(launch, fold) if fold else launch)
     for name, variant in variants.items():
+        if as_it_is.completion and "completion" not in variant:  # so a row changes one thing
+            variant = {**variant, "completion": dict(enabled=False)}
         try:
             cfg = with_variant(
                 Config(launch.config, filename=launch.origin, cfg_text="\n"), variant
             )
             own = read_launch(cfg)
-            plan = _checked(
-                plan_training(_on_fold(own, fold) if fold else own), plans.get(BASELINE)
-            )
+            plan = plan_training(_on_fold(own, fold) if fold else own)
+            plan = _checked(plan, plans.get(BASELINE), updates_by_task(as_it_is.network))
             if name in optional:
                 _check_sharing_trains(plan)
             plans[name] = plan
@@ -110,23 +114,36 @@ def _check_study(launch: Launch, seeds: int, folds: int | None) -> None:
 
 
 def _on_fold(launch: Launch, fold: tuple[int, int]) -> Launch:
-    """A part of each training set stands in for its test set. No test set is scored."""
-    sources = {
+    """A part of each training set stands in for its test set. No test set is scored.
+
+    A test-only source stays if its fold is that of a trained one: more truth for the same images.
+    """
+    sources = read_sources(launch.config, launch.origin)
+    trained = [_fold_images(source, fold) for source in sources if "train" in source.splits]
+    changes = {
         source.name: dict(dataset=dict(fold=fold), splits=sorted({*source.splits, "test"}))
-        if "train" in source.splits
+        if "train" in source.splits or _fold_images(source, fold) in filter(None, trained)
         else None
-        for source in read_sources(launch.config, launch.origin)
+        for source in sources
     }
-    return replace(launch, config=merged(launch.config, dict(sources=sources)))
+    return replace(launch, config=merged(launch.config, dict(sources=changes)))
 
 
-def _checked(plan: Plan, baseline: Plan | None) -> Plan:
+def _fold_images(source: Source, fold: tuple[int, int]) -> set[int]:
+    with suppress(InputError):  # it may have no training set to cut
+        return set(source.frames("test", fold=fold).image_digests().tolist())
+    return set()
+
+
+def _checked(plan: Plan, baseline: Plan | None, updates: dict[str, int]) -> Plan:
     check_run(Run(plan=plan, record=Record(work_dir=plan.work_dir), resumed=None))
     if baseline is None:
         check_test_sets(plan.network, plan.origin)
-        return plan
-    check_variant(plan, baseline)
-    config = with_updates_of(plan, updates_by_task(baseline.network))
+        if updates_by_task(plan.network) == updates:
+            return plan
+    else:
+        check_variant(plan, baseline)
+    config = with_updates_of(plan, updates)
     return plan_training(replace(plan, config=config), plan.measured)
 
 

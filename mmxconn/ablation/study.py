@@ -5,6 +5,7 @@ import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,7 @@ from mmxconn.ablation.findings import Finding, compare
 from mmxconn.ablation.planning import Study
 from mmxconn.ablation.resampling_hook import MISS_RATE, ResamplingHook
 from mmxconn.ablation.tables import Report, as_csv, as_markdown
-from mmxconn.ablation.variant_files import BASELINE
+from mmxconn.ablation.variant_files import BASELINE, COMPLETED_ROWS
 from mmxconn.atomic import atomic_write
 from mmxconn.config.decisive import flattened
 from mmxconn.config.plan import Launch, Plan
@@ -85,8 +86,16 @@ def _report(name: str, study: Study, records: Mapping[str, Sequence[dict]]) -> R
         runs[BASELINE].network.sources_of("test")[0].frames("test").load_frame(0)["img"],
         runs[BASELINE].network.model.get("precision", "auto"),
     )
-    findings = compare(records, updates, same_images=not study.is_cross_validation)
-    return Report(name=name, study=study, findings=findings, costs=costs, updates=updates)
+    compared = partial(compare, updates=updates, same_images=not study.is_cross_validation)
+    pair = {variant: records[variant] for variant in COMPLETED_ROWS if variant in records}
+    return Report(
+        name=name,
+        study=study,
+        findings=compared(records),
+        on_completed=compared(pair, baseline=COMPLETED_ROWS[0]) if len(pair) > 1 else [],
+        costs=costs,
+        updates=updates,
+    )
 
 
 def _draw_curves(

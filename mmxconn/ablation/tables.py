@@ -12,7 +12,7 @@ from tabulate import tabulate
 from mmxconn.ablation.cost import TIMED_SIZE, Cost
 from mmxconn.ablation.findings import Finding
 from mmxconn.ablation.planning import Study
-from mmxconn.ablation.variant_files import BASELINE
+from mmxconn.ablation.variant_files import BASELINE, COMPLETED_ROWS
 from mmxconn.evaluation.bootstrap import CONFIDENCE
 from mmxconn.names import printable
 
@@ -24,6 +24,7 @@ class Report:
     name: str
     study: Study
     findings: list[Finding]
+    on_completed: list[Finding]  # `completed` against `single_task_completed`, if both ran
     costs: dict[str, Cost]
     updates: dict[str, dict[str, int]]  # by variant and task
 
@@ -49,6 +50,12 @@ def as_markdown(report: Report) -> str:
             parts += [f"## {title}", _grid(findings, _score_cell)]
             if compared := [each for each in findings if each.difference]:
                 parts.append(_grid(compared, _difference_cell))
+    if compared := [each for each in report.on_completed if each.difference]:
+        parts += [
+            "## What the connections add to completed labels",
+            f"Differences from {_text(COMPLETED_ROWS[0])}, which has the same labels.",
+            _grid(compared, _difference_cell),
+        ]
     parts += ["## Cost", *_cost_table(report)]
     parts += [
         f"Left out: {_text(name)}, since {_text(reason)}."

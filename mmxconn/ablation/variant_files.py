@@ -13,6 +13,8 @@ PAPER_ROWS = (
     *(BASELINE, "single_task_xconn_det", "single_task_xconn_seg"),
     *("share1", "share2", "share3", "share4", "cross_stitch", "cross_connected"),
 )
+# The baseline and the config itself, on completed labels.
+COMPLETED_ROWS = ("single_task_completed", "completed")
 
 
 def shipped_variants() -> dict[str, Path]:

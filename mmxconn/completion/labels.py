@@ -26,6 +26,11 @@ class Boxes:
             np.array(ignored, bool),
         )
 
+    @classmethod
+    def in_frame(cls, frame: dict) -> "Boxes":
+        keys = ("gt_bboxes", "gt_bboxes_labels", "gt_ignore_flags")
+        return cls(*(frame[key] for key in keys)) if keys[0] in frame else cls()
+
     def rows(self) -> list[tuple[list[float], int, bool]]:
         columns = (self.corners.tolist(), self.labels.tolist(), self.ignored.tolist())
         return list(zip(*columns, strict=True))

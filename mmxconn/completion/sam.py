@@ -1,41 +1,52 @@
 """Outlines the object in a box, with Segment Anything 2.1 (Ravi et al. 2024)."""
 
 from collections.abc import Iterator
-from importlib.util import find_spec
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
 import torch
-from mmengine.device import get_device
 
+from mmxconn.cache import cached
+from mmxconn.compat.devices import choose_device
+from mmxconn.datasets.contents import digest, file_digests
 from mmxconn.errors import InputError
 from mmxconn.models.precision import run_in_precision
+from mmxconn.quiet import only_errors_logged
 
 _INPUT_SIDE = 1024  # SAM resizes every image to this square
 _SMALLEST_SIDE = 32  # of a box in that square; SAM's masks have a quarter of its resolution
 _BOXES_AT_ONCE = 16
 
 
-def is_installed() -> bool:
-    return find_spec("transformers") is not None
-
-
 class Sam:
-    """`name` is a model on the Hugging Face hub, or a folder with a copy of one."""
+    """`name` is a model on the Hugging Face hub, or a folder with a copy of one.
+
+    It is loaded only for an image whose outlines the user's cache doesn't have.
+    """
 
     def __init__(self, name: str) -> None:
+        self.name, self.device = name, choose_device(None)
+        folder = Path(name).expanduser()
+        files = sorted(str(path) for path in folder.glob("*") if path.is_file())
+        self.version = str(file_digests(files, folder).tolist()) if files else name
+
+    @cached_property
+    def _loaded(self) -> tuple[Any, Any]:
         from transformers import Sam2Model, Sam2Processor
 
-        self.device = torch.device(get_device())
+        folder = Path(self.name).expanduser()
+        name = str(folder) if folder.is_dir() else self.name
         try:
-            self.processor = Sam2Processor.from_pretrained(name)
-            self.model = Sam2Model.from_pretrained(name, use_kernels=False).to(self.device).eval()
-        except (OSError, ValueError) as error:
-            where = "in this folder" if Path(name).is_dir() else "from huggingface.co"
+            with only_errors_logged():  # it warns that the model could also track in videos
+                model = Sam2Model.from_pretrained(name, use_kernels=False)
+                return Sam2Processor.from_pretrained(name), model.to(self.device).eval()
+        except Exception as error:  # the HTTP library, and so the type, differs between versions
             raise InputError(
-                f"{name}: could not load SAM 2 {where} ({error}). Set `completion.sam` to a folder "
-                "with a copy of the model, or to None to do without it."
+                f"{self.name}: could not load this SAM 2 model ({error}). Set `completion.sam` to "
+                "a folder with a copy of it, or to None to do without."
             ) from error
 
     def outline(self, image: np.ndarray, boxes: np.ndarray) -> list[np.ndarray]:
@@ -43,27 +54,37 @@ class Sam:
 
         `image` is BGR, and `boxes` are whole-numbered (left, top, right, bottom) within it.
         """
-        masks = {}
+        key = f"outlines {self.version} {digest(image.tobytes())} {boxes.tolist()}"
+        packed = cached(key, "", lambda: self._packed_outlines(image, boxes))
+        return [
+            np.unpackbits(packed[str(row)], axis=1, count=right - left).view(bool)
+            for row, (left, _, right, _) in enumerate(boxes.tolist())
+        ]
+
+    def _packed_outlines(self, image: np.ndarray, boxes: np.ndarray) -> dict[str, np.ndarray]:
+        packed = {}
         for (left, top, right, bottom), rows in windows(boxes, image.shape[1], image.shape[0]):
-            moved = boxes[rows] - (left, top, left, top)
-            masks.update(zip(rows, self._masks(image[top:bottom, left:right], moved), strict=True))
-        return [masks[row] for row in range(len(boxes))]
+            masks = self._masks(image[top:bottom, left:right], boxes[rows] - (left, top, left, top))
+            for row, mask in zip(rows, masks, strict=True):
+                packed[str(row)] = np.packbits(mask, axis=1)
+        return packed
 
     @torch.inference_mode()
     def _masks(self, image: np.ndarray, boxes: np.ndarray) -> Iterator[np.ndarray]:
-        inputs = self.processor(
+        processor, model = self._loaded
+        inputs = processor(
             images=cv2.cvtColor(image, cv2.COLOR_BGR2RGB),
             input_boxes=[boxes.tolist()],
             input_data_format="channels_last",
             return_tensors="pt",
         ).to(self.device)
         maps = run_in_precision(
-            "auto", self.device, self.model.get_image_embeddings, inputs["pixel_values"]
+            "auto", self.device, model.get_image_embeddings, inputs["pixel_values"]
         )
         maps = [level.float() for level in maps]
         for first in range(0, len(boxes), _BOXES_AT_ONCE):
             some = slice(first, first + _BOXES_AT_ONCE)
-            found = self.model(
+            found = model(
                 image_embeddings=maps,
                 input_boxes=inputs["input_boxes"][:, some],
                 multimask_output=False,

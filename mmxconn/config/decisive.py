@@ -31,6 +31,7 @@ def decisive_settings(all_settings: dict, sources: Sequence[Source]) -> dict:
     if not settings["model"].get("roi_head"):  # a cascade calibrates with the test's settings
         settings["model"].pop("test_cfg", None)
     settings["model"].pop("tiling", None)
+    settings["model"].pop("size_divisor", None)
     settings["sources"] = {source.name: _of_source(source) for source in sources}
     settings["source_order"] = list(settings["sources"])
     return settings

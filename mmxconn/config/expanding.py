@@ -41,6 +41,8 @@ def with_own_variant(cfg: Config) -> Config:
 
 def with_variant(cfg: Config, variant: dict) -> Config:
     """A variant has a key of its own in a config, because two bases can't both set `model`."""
+    if "completion" in variant and not cfg.get("completion"):  # mmengine won't merge into None
+        cfg = overlaid(cfg, dict(completion=dict(_delete_=True)))
     cfg = overlaid(cfg, variant)
     # mmengine leaves the mark where there was nothing to delete. These keys are merged later.
     later = {"single_task", "multi_class", *["model"] * ("model_from" in cfg)}

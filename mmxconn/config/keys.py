@@ -24,7 +24,7 @@ _RUN_KEYS = {"work_dir", "resume", "resume_from", "launcher", "device"}
 _COMMON_KEYS = {*RUNNER_KEYS, *_RUN_KEYS, "model", "train_cfg", "load_from"}
 JOINT_KEYS = _COMMON_KEYS | {
     *("sources", "source_defaults", "data_root", "num_workers", "single_task", "multi_class"),
-    *("variant", "model_from", "inference_scale", "pixel_range"),
+    *("variant", "model_from", "inference_scale", "pixel_range", "completion"),
 }
 # A stock config's keys that follow from `sources`, and what to set in their place.
 _DERIVED = {
@@ -99,7 +99,9 @@ def read_settings(cfg: Config) -> dict[str, Any]:
 
 
 def check_single_task_keys(single_task: dict, origin: str) -> None:
-    known = JOINT_KEYS - _RUN_KEYS - {"single_task", "variant", "model_from"} | {"checkpoint"}
+    known = JOINT_KEYS - _RUN_KEYS - {"single_task", "variant", "model_from", "completion"} | {
+        "checkpoint"
+    }
     for task, entry in single_task.items():
         if task not in ("det", "seg") or not isinstance(entry, dict | None):
             raise InputError(

@@ -1,22 +1,27 @@
 """Reads scales, anchors and class weights off the training data, where a config asks for that."""
 
+import copy
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from mmxconn.config.classes import meanings
+from mmxconn.config.completion import object_shape
 from mmxconn.config.plan import Measured
 from mmxconn.config.sources import AUTO, Source
 from mmxconn.datasets.anchors import fit_anchors
+from mmxconn.datasets.mask_boxes import boxes_in
 from mmxconn.datasets.scales import SourceScale, only_scale, typical_sizes
 from mmxconn.datasets.statistics import balanced_weights, box_sizes, class_pixels
+from mmxconn.datasets.subsample import evenly_spaced
 from mmxconn.errors import InputError
 from mmxconn.registry import MODELS, build_in_own_scope
 
 _LONGEST_SHORT_SIDE = 1024
 _SMALL_BOX_SIDE = 32  # below two cells of stride 16
 _LIKE_SIZES = 1.5
+_MASKS_FOR_ANCHORS = 100
 
 
 def measure_scales(sources: Sequence[Source]) -> dict[str, float]:
@@ -59,7 +64,10 @@ def scale_choices(sources: Sequence[Source]) -> list[SourceScale]:
     ]
 
 
-def measure_anchors(model: dict, sources: Sequence[Source], origin: str) -> Measured:
+def measure_anchors(
+    model: dict, sources: Sequence[Source], made: Sequence[np.ndarray], origin: str
+) -> Measured:
+    """`made` has the sizes of further boxes, in network pixels."""
     sizes = [box_sizes(source.frames("train")) * source.scale for source in sources]
     if not sum(map(len, sizes)):
         raise InputError(f"{origin}: the training data has no box to fit anchors to")
@@ -69,12 +77,36 @@ def measure_anchors(model: dict, sources: Sequence[Source], origin: str) -> Meas
             f"{origin}: scales='auto' fits anchors to one map; with several, give "
             "model.rpn_head.anchor_generator its scales and ratios"
         )
-    pooled = np.concatenate(sizes)
+    pooled = np.concatenate([*sizes, *made])
     dilated = bool(strides[0] == 16 and np.median(np.sqrt(pooled.prod(axis=1))) < _SMALL_BOX_SIDE)
     stride = 8 if dilated else strides[0]
     sides, ratios = fit_anchors(pooled, (sources[0].patches or {}).get("zoom", (1, 1)))
     anchors = dict(strides=[stride], base_sizes=[stride], center_offset=0.5, ratios=ratios)
     return Measured(anchors={**anchors, "scales": [s / stride for s in sides]}, dilated=dilated)
+
+
+def made_box_sizes(source: Source, names: Sequence[str], sources: Sequence[Source]) -> np.ndarray:
+    """In network pixels, of the boxes that some of the source's masks give for these classes."""
+    frames = source.frames("train")
+    rows = evenly_spaced(range(len(frames)), _MASKS_FOR_ANCHORS)
+    shapes = {
+        label: object_shape(name, sources, source.scale)
+        for label, name in enumerate(source.classes("seg"))
+        if name in names
+    }
+
+    def measure() -> np.ndarray:
+        boxes = []
+        for frame in map(frames.get_data_info, rows):
+            mask, instances = frames.decode_mask(frame), frames.decode_instances(frame)
+            for label, shape in shapes.items():
+                boxes += [
+                    box for box, ignored in boxes_in(mask == label, instances, shape) if not ignored
+                ]
+        return np.diff(np.reshape(boxes, (-1, 2, 2)), axis=1)[:, 0]
+
+    version = repr([frames.rows[list(rows)].tolist(), shapes])
+    return frames.listing.derived("made box sizes", measure, version) * source.scale
 
 
 def _backbone_strides(model: dict) -> list[int]:
@@ -114,6 +146,14 @@ def stored_measurements(meta: dict, checkpoint: Path) -> Measured:
 def pixel_loss(model: dict) -> dict:
     loss = (model.get("decode_head") or {}).get("loss_decode")
     return loss if isinstance(loss, dict) else {}
+
+
+def without_class_weights(model: dict) -> dict:
+    """A copy that can be built to predict, without reading any training data."""
+    model = copy.deepcopy(model)
+    if pixel_loss(model).get("class_weight") == "balanced":
+        pixel_loss(model)["class_weight"] = None
+    return model
 
 
 def measure_class_weights(sources: Sequence[Source], classes: Sequence[str]) -> list[float]:

@@ -3,6 +3,7 @@
 import copy
 
 from mmxconn.compat.config_trees import merged
+from mmxconn.config.completion import read_options
 from mmxconn.config.sources import read_sources
 from mmxconn.models.detectors.multi_task import TASK_PARTS
 
@@ -30,6 +31,9 @@ def single_task_settings(settings: dict, task: str, origin: str) -> dict:
         del optimiser["paramwise_cfg"]  # so that it is the same step as one without
     single["train_cfg"].pop("tasks", None)
     sources = read_sources(single, origin)
-    if sum("train" in source.splits and task in source.tasks for source in sources) == 1:
+    if (
+        sum("train" in source.splits and task in source.tasks for source in sources) == 1
+        and read_options(single, origin) is None
+    ):
         single["train_cfg"].pop("interval", None)
     return merged(single, changes)

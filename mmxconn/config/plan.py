@@ -1,13 +1,16 @@
 """What a config says once it is resolved. Later code reads this, and never the config."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypedDict
 
 from mmxconn.compat.config_trees import merged
 from mmxconn.config.classes import known_box_classes, meanings
+from mmxconn.config.completion import Completion, Made
 from mmxconn.config.sources import Source
+from mmxconn.datasets.base import FrameDataset
 from mmxconn.datasets.scales import SourceScale
+from mmxconn.names import unused_stem
 
 JOINED = "joined"
 PACK = dict(type="mmxconn.PackMultiTaskInputs")
@@ -32,7 +35,7 @@ class Network:
     model: dict  # complete, and ready to build
     classes: dict[str, tuple[str, ...]]  # for each task that it has heads and labels for
     palettes: dict[str, list[tuple]]
-    sources: list[Source]  # those with labels for one of its tasks
+    sources: list[Source]  # those with true or made labels for one of its tasks
     source_names: list[str]  # all that the config has, dropped ones too
     source_scales: dict[str, float]  # those that it trains or trained at
     image_scales: dict[str, list[SourceScale]]  # by task: those that it predicts at
@@ -42,6 +45,9 @@ class Network:
     load_from: Path | None
     runner: dict  # the optimiser, hooks and whatever else mmengine takes as it is
     settings: dict  # all that its weights depend on, apart from the data's content
+    made: dict[str, Made] = field(default_factory=dict)  # by source
+    kept_frames: dict[str, list[int]] = field(default_factory=dict)  # where not all of them train
+    label_folders: dict[str, Path] = field(default_factory=dict)  # by step, once it has run
 
     @property
     def tasks(self) -> list[str]:
@@ -54,14 +60,29 @@ class Network:
 
     @property
     def tuned_sources(self) -> list[Source]:
-        return [s for s in self.sources_of("train") if set(s.tasks) & set(self.tuned_tasks)]
+        return [
+            s for s in self.sources_of("train") if set(self.tasks_of(s)) & set(self.tuned_tasks)
+        ]
+
+    @property
+    def label_steps(self) -> tuple[str, ...]:
+        """Those that make labels for it."""
+        return tuple(sorted({each.step for each in self.made.values()}))
 
     @property
     def seed(self) -> int | None:
         return self.runner["randomness"].get("seed")
 
+    def source(self, name: str) -> Source:
+        return next(each for each in self.sources if each.name == name)
+
     def sources_of(self, split: str) -> list[Source]:
         return [source for source in self.sources if split in source.splits]
+
+    def tasks_of(self, source: Source) -> list[str]:
+        """Those of its tasks that the source has true or made labels for."""
+        made = self.made[source.name].tasks if source.name in self.made else ()
+        return [task for task in self.tasks if task in (*source.tasks, *made)]
 
     def source_weights(self) -> dict[str, float]:
         """By default the root of a source's size against the largest one with any of its tasks.
@@ -72,7 +93,12 @@ class Network:
         sizes = {source.name: len(source.frames("train")) for source in self.tuned_sources}
         weights = {}
         for source in self.tuned_sources:
-            rivals = [s for s in self.tuned_sources if set(s.tasks) & set(source.tasks)]
+            # A source without labels is set against all, so that it never has the most turns.
+            rivals = [
+                s
+                for s in self.tuned_sources
+                if not source.tasks or set(s.tasks) & set(source.tasks)
+            ]
             share = sizes[source.name] / max(1, *(sizes[each.name] for each in rivals))
             is_named = isinstance(interval, dict) and source.name in interval
             weights[source.name] = source.weight or (1 if is_named else share**0.5)
@@ -91,8 +117,24 @@ class Network:
         return {**transform, "mask_classes": self.classes.get("seg", ())}
 
     def training_dataset(self, source: Source) -> dict:
-        transforms = [self.to_model_classes(source), *source.training_transforms()]
-        return self.dataset(source, "train", transforms)
+        transforms = [self.to_model_classes(source)]
+        if (made := self.made.get(source.name)) and made.step in self.label_folders:
+            folder = str(self.labels_in(self.label_folders[made.step], source.name))
+            transforms.append(dict(type="mmxconn.AddMadeLabels", folder=folder, tasks=made.tasks))
+        dataset = self.dataset(source, "train", transforms + source.training_transforms())
+        return {**dataset, **self._subset(source)}
+
+    def training_frames(self, source: Source) -> FrameDataset:
+        """As the source's files have them."""
+        return source.frames("train", pixel_range=self.pixel_range, **self._subset(source))
+
+    def _subset(self, source: Source) -> dict:
+        return dict(indices=kept) if (kept := self.kept_frames.get(source.name)) else {}
+
+    def labels_in(self, folder: Path, source: str) -> Path:
+        """Where a step whose result is `folder` keeps the source's made labels."""
+        used: set[str] = set()
+        return folder / {name: unused_stem(name, used) for name in self.source_names}[source]
 
     def dataset(self, source: Source, split: str, transforms: list[dict]) -> dict:
         own = dict(split=split, pipeline=[*transforms, PACK], pixel_range=self.pixel_range)
@@ -134,6 +176,8 @@ class Plan(Launch):
     # For each task that has one: the network to train first, or a checkpoint in its place.
     single_task: dict[str, Network | Path]
     measured: Measured
+    completion: Completion | None  # None where it is off
+    teacher_models: dict[str, dict]  # by task: the model that its teacher's weights fit
 
     @property
     def networks(self) -> list[Network]:

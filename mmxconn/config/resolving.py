@@ -18,6 +18,7 @@ from mmxconn.config.classes import (
     palette_of,
     union_of_classes,
 )
+from mmxconn.config.completion import Completion, Gaps, leaves_classes_open, plan_completion
 from mmxconn.config.decisive import decisive_settings
 from mmxconn.config.expanding import expanded
 from mmxconn.config.keys import (
@@ -61,22 +62,30 @@ def plan_training(launch: Launch, measured: Measured | None = None) -> Plan:
     """What `measured` has is not read off the data again."""
     origin, measured = launch.origin, copy.deepcopy(measured or Measured())
     with naming_mistakes(origin, "the config"):
-        settings = _with_heads_for_the_labels(launch.config, origin)
-        _measure(settings, measured, origin)
-        settings = _with_roi_head_if_needed(settings, _classes(settings, origin))
-        if _is_partly_labelled(settings, measured, origin):
+        settings, classes = launch.config, _classes(launch.config, origin)
+        completion = plan_completion(settings, read_sources(settings, origin), classes, origin)
+        gaps = completion.gaps if completion else {}
+        if completion and not gaps:  # then the steps are the very ones of a config without it
+            settings = {**settings, "completion": None}
+        has_teachers = any(each.from_teachers for each in gaps.values())
+        settings = _with_heads_for_the_labels(settings, origin, has_teachers=has_teachers)
+        _measure(settings, measured, gaps, origin)
+        settings = _with_roi_head_if_needed(settings, classes)
+        if _is_partly_labelled(settings, measured, origin) or leaves_classes_open(gaps, classes):
             settings["model"]["partly_labelled_classes"] = True
-        network = _training_network(JOINED, settings, measured, origin)
+        network = _training_network(JOINED, settings, measured, completion, origin)
         check_class_names(network.sources_of("train"), network.classes)
-        single_task: dict[str, Network | Path] = {
-            task: Path(entry["checkpoint"])
-            if entry.get("checkpoint")
-            else _training_network(
-                task, single_task_settings(settings, task, origin), measured, origin
-            )
-            for task, entry in (settings.get("single_task") or {}).items()
-            if entry is not None and task in network.tasks and not network.load_from
-        }
+        single_task: dict[str, Network | Path] = {}
+        teachers = dict.fromkeys(network.tasks, network.model)
+        for task, entry in (settings.get("single_task") or {}).items():
+            if entry is not None and task in network.tasks and not network.load_from:
+                own = single_task_settings(settings, task, origin)
+                teachers[task] = {**own["model"], "classes": {task: classes[task]}}
+                single_task[task] = (
+                    Path(entry["checkpoint"])
+                    if entry.get("checkpoint")
+                    else _training_network(task, own, measured, completion, origin)
+                )
     inherited = {each.name: getattr(launch, each.name) for each in fields(Launch)}
     inherited["config"] = settings
     return Plan(
@@ -85,6 +94,8 @@ def plan_training(launch: Launch, measured: Measured | None = None) -> Plan:
         network=network,
         single_task=single_task,
         measured=measured,
+        completion=completion,
+        teacher_models={t: measuring.without_class_weights(m) for t, m in teachers.items()},
     )
 
 
@@ -103,10 +114,11 @@ def plan_testing(launch: Launch, meta: dict, checkpoint: str | Path) -> Network:
         settings = _with_roi_head_if_needed(settings, classes)
         if meta.get("model", {}).get("partly_labelled_classes") and "det" in classes:
             settings["model"]["partly_labelled_classes"] = True
+        if "model" in meta and "size_divisor" in settings["model"]:  # as `predict` would pad
+            settings["model"]["size_divisor"] = meta["model"].get("size_divisor", 1)
         settings.setdefault("pixel_range", meta.get("pixel_range"))
         network = _network(JOINED, settings, classes, origin)
-    if measuring.pixel_loss(network.model).get("class_weight") == "balanced":
-        measuring.pixel_loss(network.model)["class_weight"] = None
+    network = replace(network, model=measuring.without_class_weights(network.model))
     image_scales = meta.get("image_scales", {})
     if (forced := settings.get("inference_scale")) and any(
         choices != only_scale(forced) for choices in image_scales.values()
@@ -116,8 +128,15 @@ def plan_testing(launch: Launch, meta: dict, checkpoint: str | Path) -> Network:
     return replace(network, image_scales=image_scales, source_scales=meta.get("source_scales", {}))
 
 
-def _training_network(name: str, settings: dict, measured: Measured, origin: str) -> Network:
+def _training_network(
+    name: str, settings: dict, measured: Measured, completion: Completion | None, origin: str
+) -> Network:
     network = _network(name, settings, _classes(settings, origin), origin)
+    settings = {key: value for key, value in settings.items() if key != "completion"}
+    if completion and completion.gaps:
+        network = _completed(network, completion, read_sources(settings, origin))
+        if network.made:
+            settings["completion"] = completion.options.decisive_for(network.made.values())
     if not set(network.tuned_tasks) <= set(network.tasks):
         raise InputError(
             f"{origin}: train_cfg.tasks is {network.loop['tasks']!r}; expected a list of the "
@@ -132,6 +151,8 @@ def _training_network(name: str, settings: dict, measured: Measured, origin: str
             weights = measuring.measure_class_weights(by_task["seg"], network.classes["seg"])
             measured["class_weights"] = weights
         loss["class_weight"] = measured["class_weights"]
+    for task, sources in by_task.items():  # after the true ones, which win a tie of sizes
+        sources += [s for s in trained if task in network.tasks_of(s) and task not in s.tasks]
     forced = settings.get("inference_scale")
     image_scales = {
         task: measuring.scale_choices(sources)
@@ -145,6 +166,17 @@ def _training_network(name: str, settings: dict, measured: Measured, origin: str
         image_scales=image_scales,
         settings=decisive_settings(settings, trained),
     )
+
+
+def _completed(network: Network, completion: Completion, sources: Sequence[Source]) -> Network:
+    made, kept = {}, {}
+    for name, gaps in completion.gaps.items():
+        if own := gaps.made(network.tasks, with_teachers=network.name == JOINED):
+            made[name] = own
+        if gaps.kept:
+            kept[name] = gaps.kept
+    network = replace(network, made=made, kept_frames=kept)
+    return replace(network, sources=[source for source in sources if network.tasks_of(source)])
 
 
 def _network(name: str, settings: dict, classes: dict, origin: str) -> Network:
@@ -192,8 +224,11 @@ def _classes(settings: dict, origin: str) -> dict[str, tuple[str, ...]]:
     return {task: union_of_classes(sources, task) for task, sources in teachers.items()}
 
 
-def _with_heads_for_the_labels(settings: dict, origin: str) -> dict:
-    """A copy. With one kind of label there is one network, and nothing to join."""
+def _with_heads_for_the_labels(settings: dict, origin: str, *, has_teachers: bool = False) -> dict:
+    """A copy. With one kind of label there is one network, and nothing to join.
+
+    If that has to be a teacher first, the last step trains it on, with the labels that it made.
+    """
     check_single_task_keys(settings.get("single_task") or {}, origin)
     sources = read_sources(settings, origin)
     trained = [source for source in sources if "train" in source.splits] or sources
@@ -201,6 +236,9 @@ def _with_heads_for_the_labels(settings: dict, origin: str) -> dict:
     if len(_head_tasks(settings)) < 2 or len(labelled) != 1:
         return copy.deepcopy(settings)
     (task,) = labelled
+    if has_teachers and not settings.get("load_from"):
+        last = single_task_settings({**settings, "single_task": None}, task, origin)
+        return {**last, "single_task": {task: copy.deepcopy(settings["single_task"][task])}}
     single = single_task_settings(settings, task, origin)
     if checkpoint := _given_checkpoint(settings, task):
         single["single_task"] = {task: dict(checkpoint=checkpoint)}
@@ -211,7 +249,7 @@ def _given_checkpoint(settings: dict, task: str) -> str | None:
     return ((settings.get("single_task") or {}).get(task) or {}).get("checkpoint")
 
 
-def _measure(settings: dict, measured: Measured, origin: str) -> None:
+def _measure(settings: dict, measured: Measured, gaps: dict[str, Gaps], origin: str) -> None:
     """Fills what `measured` lacks, and puts it in place of each AUTO."""
 
     def trained(tasks: Sequence[str]) -> list[Source]:
@@ -237,7 +275,13 @@ def _measure(settings: dict, measured: Measured, origin: str) -> None:
             measured.update(measuring.stored_anchors(read_meta(local_checkpoint(start)), start))
         elif "anchors" not in measured:
             boxes = [source for source in trained(["det"]) if source.tasks]
-            measured.update(measuring.measure_anchors(settings["model"], boxes, origin))
+            masks = [s for s in sources if s.name in gaps and gaps[s.name].to_boxes]
+            names = _classes(settings, origin)["det"]
+            made = [
+                measuring.made_box_sizes(s, [names[n] for n in gaps[s.name].to_boxes], sources)
+                for s in masks
+            ]
+            measured.update(measuring.measure_anchors(settings["model"], boxes, made, origin))
         _set_anchors(settings, measured)
 
 

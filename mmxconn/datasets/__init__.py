@@ -6,10 +6,10 @@ __getattr__, __dir__, __all__ = lazy_loader.attach(
     __name__,
     submod_attrs={
         "public.caltech": ["CaltechDataset"],
-        "public.camvid": ["CamVidDataset"],
+        "public.camvid": ["CamVidBoxesDataset", "CamVidDataset"],
         "public.cityscapes": ["CityscapesDataset"],
         "folder.dataset": ["FolderDataset"],
-        "public.pennfudan": ["PennFudanDataset"],
+        "public.pennfudan": ["PennFudanDataset", "PennFudanMasksDataset"],
         "sampling.sampler": ["IntervalSwitchSampler"],
         "sampling.sources": ["MultiSourceDataset"],
     },

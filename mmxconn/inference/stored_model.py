@@ -22,7 +22,7 @@ _UPSTREAM_TYPES = {
     *("DistancePointBBoxCoder", "QualityFocalLoss", "DistributionFocalLoss"),
     *("StandardRoIHead", "SingleRoIExtractor", "RoIAlign", "BBoxHead", "Shared2FCBBoxHead"),
     *("CrossEntropyLoss", "FocalLoss", "L1Loss", "SmoothL1Loss", "IoULoss", "GIoULoss"),
-    *("GN", "BN", "SyncBN", "ReLU", "nms", "soft_nms"),
+    *("SegformerHead", "GN", "BN", "SyncBN", "ReLU", "nms", "soft_nms"),
 }
 _FOR_TRAINING_ONLY = (
     "train_cfg",

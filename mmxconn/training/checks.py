@@ -69,6 +69,6 @@ def _patches_in_a_batch(network: Network) -> dict[str, int]:
     fewest: dict[str, int] = {}
     for source in network.tuned_sources:
         count = source.batch_size * (source.patches or {}).get("count", 1)
-        for task in set(source.tasks) & set(network.tuned_tasks):
+        for task in set(network.tasks_of(source)) & set(network.tuned_tasks):
             fewest[task] = min(count, fewest.get(task, count))
     return fewest

@@ -27,6 +27,7 @@ def fingerprint(network: Network) -> str:
         for split in ("train", "val")
         if split in source.splits
     ]
+    data += [list(each) for each in network.kept_frames.items()]
     return short_digest([settings, __version__, get_world_size(), dtype], data)
 
 

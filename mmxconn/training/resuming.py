@@ -1,6 +1,7 @@
 """Plans a run so that `--resume` goes on with what it had: its seed, scales, anchors and steps."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 
 from mmengine.logging import print_log
@@ -38,6 +39,8 @@ def plan_run(launch: Launch) -> Run:
     record, resumed = Record.read(launch.work_dir), resumed_checkpoint(launch)
     if resumed:
         meta = read_meta(resumed)
+        if "trained_on" not in meta:  # format 1: it began before a base config had `completion`
+            launch = replace(launch, config={**launch.config, "completion": None})
         plan = plan_training(launch, stored_measurements(meta, resumed)).seeded(meta["seed"])
         _check_settings(launch, resumed, meta.get("settings"), flattened(plan.network.settings))
     elif launch.resume and record.seed is not None:

@@ -1,5 +1,6 @@
 """Checks a run, claims its work dir, and carries out its steps."""
 
+import logging
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +19,11 @@ from mmxconn.training.checks import check_data, checked_model
 from mmxconn.training.steps import steps_of
 from mmxconn.training.steps.joined import JoinedStep
 from mmxconn.training.steps.step import Run
+
+_NO_SAM = (
+    "SAM is not installed, so boxes give no outlines; the other labels are completed. "
+    "To install it, run pip install '.[sam]' in mmxconn's folder."
+)
 
 
 def check_run(run: Run) -> None:
@@ -45,6 +51,8 @@ def up_to_last_step(run: Run) -> Iterator[JoinedStep]:
         on_main_process(run.record.write)
         on_main_process(lambda: save_config(run.plan, run.moved))
         on_main_process(lambda: print_log(overview, "current"))
+        if run.plan.completion and run.plan.completion.lacks_sam:
+            print_log(_NO_SAM, "current", logging.WARNING)
         for step in steps_of(run)[:-1]:
             run.results[step.name] = step.carry_out(run)
         yield JoinedStep.of(run)
@@ -95,5 +103,8 @@ def _config_path(launch: Launch) -> Path:
 def _overview(run: Run) -> str:
     lines = [f"Steps: {', '.join(step.name for step in steps_of(run))}"]
     for source in run.plan.network.sources:
+        if set(source.splits) == {"test"}:  # it may be truth that no training is to read
+            lines.append(f"{source.name}: only for tests")
+            continue
         lines += [f"{source.name}, {split}: {source.describe(split)}" for split in source.splits]
     return "\n  ".join(map(printable, lines))

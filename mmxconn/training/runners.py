@@ -93,7 +93,7 @@ def _suit_optimiser_to_device(wrapper: Any, precision: str) -> None:
 def _checkpoint_meta(network: Network, starts: Iterable[Path | None]) -> dict[str, Any]:
     """Weights have also trained on whatever those in `starts`, which they come from, had."""
     earlier = [read_meta(path) for path in starts if path]
-    images = [source.frames("train").image_digests() for source in network.tuned_sources]
+    images = [network.training_frames(source).image_digests() for source in network.tuned_sources]
     images += [meta["trained_on"].numpy() for meta in earlier if "trained_on" in meta]
     return dict(
         classes=network.classes,

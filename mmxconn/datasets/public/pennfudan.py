@@ -5,6 +5,7 @@ import numpy as np
 from mmxconn.datasets.base import FrameDataset
 from mmxconn.datasets.formats.boxes.pennfudan import read_pennfudan
 from mmxconn.datasets.formats.images import list_images
+from mmxconn.datasets.formats.masks import read_mask_values
 from mmxconn.datasets.listing import Findings
 from mmxconn.registry import DATASETS
 
@@ -24,7 +25,7 @@ class PennFudanDataset(FrameDataset):
     PennFudanPed/Annotation/FudanPed00001.txt
 
 from PennFudanPed.zip at https://www.cis.upenn.edu/~jshi/ped_html/"""
-    tasks = ("det",)
+    tasks: tuple[str, ...] = ("det",)
 
     def list_frames(self, test_set: bool, findings: Findings) -> list[dict]:
         images = {path.stem: path for path in list_images(self.root / "PNGImages")}
@@ -54,3 +55,25 @@ from PennFudanPed.zip at https://www.cis.upenn.edu/~jshi/ped_html/"""
             raise self.missing(f"PNGImages holds {len(found)} photos, not {_PHOTOS}")
         shuffled = np.random.RandomState(0).permutation(found).tolist()
         return sorted(shuffled[:_TEST_PHOTOS] if test_set else shuffled[_TEST_PHOTOS:])
+
+
+@DATASETS.register_module()
+class PennFudanMasksDataset(PennFudanDataset):
+    """The same photos and split with the download's masks, to score a segmenter on them."""
+
+    METAINFO = dict(classes=("background", "person"), palette=[(0, 0, 0), (220, 20, 60)])
+    tasks = ("seg",)
+    mask_labels = {0: 0, **dict.fromkeys(range(1, 256), 1)}  # the files number the people
+
+    def list_frames(self, test_set: bool, findings: Findings) -> list[dict]:
+        frames = super().list_frames(test_set, findings)
+        for frame in frames:
+            mask = self.root / "PedMasks" / f"{frame['img_id']}_mask.png"
+            if not mask.is_file():
+                raise self.missing(f"PedMasks/{mask.name} is missing")
+            del frame["instances"]
+            frame["seg_map_path"] = str(mask)
+        return frames
+
+    def decode_instances(self, frame: dict) -> np.ndarray:
+        return read_mask_values(frame["seg_map_path"]).astype(np.int32)

@@ -1,8 +1,9 @@
 """Importing this package registers every transform."""
 
+from mmxconn.datasets.transforms.made_labels import AddMadeLabels
 from mmxconn.datasets.transforms.model_classes import ToModelClasses
 from mmxconn.datasets.transforms.pack import PackMultiTaskInputs
 from mmxconn.datasets.transforms.patches import RandomPatches
 from mmxconn.datasets.transforms.rescale import Rescale
 
-__all__ = ["PackMultiTaskInputs", "RandomPatches", "Rescale", "ToModelClasses"]
+__all__ = ["AddMadeLabels", "PackMultiTaskInputs", "RandomPatches", "Rescale", "ToModelClasses"]

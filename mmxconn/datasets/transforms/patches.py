@@ -59,9 +59,12 @@ class RandomPatches(BaseTransform):
 
     def _targets(self, frame: dict) -> list[np.ndarray]:
         """What a focused patch may be placed on: the boxes, or each class's pixels."""
+        targets = []
         if not self.focus_classes and "gt_bboxes" in frame:
             boxes = frame["gt_bboxes"][~frame["gt_ignore_flags"]]
-            return [boxes] if len(boxes) else []
+            targets = [boxes] if len(boxes) else []
+            if not frame.get("has_only_made_boxes"):  # or a mask's other classes would lose out
+                return targets
         classes = frame.get("seg_classes", ())
         if unknown := [name for name in self.focus_classes if name not in classes]:
             raise InputError(f"focus_classes has {unknown}, but the masks' classes are {classes}")
@@ -70,7 +73,7 @@ class RandomPatches(BaseTransform):
             cv2.findNonZero((frame["gt_seg_map"] == values[name]).view(np.uint8))
             for name in self.focus_classes or classes
         )
-        return [points.reshape(-1, 2) for points in pixels if points is not None]
+        return targets + [points.reshape(-1, 2) for points in pixels if points is not None]
 
     def _cut(self, frame: dict, target: np.ndarray | None) -> dict:
         frame_size = np.array(frame["img"].shape[1::-1])

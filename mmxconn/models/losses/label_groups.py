@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 Groups = Sequence[Sequence[int]]
-# Its probability is exactly zero, and unlike -inf it gives no NaN when multiplied by zero.
-_NEVER = -1e4
+# A logit this far below another adds nothing to it in fp32. Further down, `exp` turns slow.
+_NEGLIGIBLE = 30
 
 
 def allowed_classes(labels: Tensor, groups: Sequence[Groups], class_count: int) -> Tensor:
@@ -26,7 +26,7 @@ def allowed_classes(labels: Tensor, groups: Sequence[Groups], class_count: int) 
 
 def likeliest(logits: Tensor, allowed: Tensor) -> Tensor:
     """(N, 1, H, W): of each pixel's allowed classes, the one with the highest logit."""
-    return logits.detach().masked_fill(~allowed, _NEVER).max(dim=1, keepdim=True).indices
+    return logits.detach().masked_fill(~allowed, -torch.inf).max(dim=1, keepdim=True).indices
 
 
 def pooled(logits: Tensor, allowed: Tensor, chosen: Tensor) -> Tensor:
@@ -34,5 +34,6 @@ def pooled(logits: Tensor, allowed: Tensor, chosen: Tensor) -> Tensor:
 
     The other allowed classes have none, and every further class keeps its own.
     """
-    summed = logits.masked_fill(~allowed, _NEVER).logsumexp(dim=1, keepdim=True)
-    return logits.masked_fill(allowed, _NEVER).scatter(1, chosen, summed)
+    nothing = logits.detach().gather(1, chosen) - _NEGLIGIBLE
+    summed = torch.where(allowed, logits, nothing).logsumexp(dim=1, keepdim=True)
+    return torch.where(allowed, nothing, logits).scatter(1, chosen, summed)

@@ -19,7 +19,8 @@ from mmxconn.training.steps.step import Run, Step
 class JoinedStep(Step):
     @classmethod
     def of(cls, run: Run) -> "JoinedStep":
-        return cls(name=JOINED, needs=() if run.resumed else tuple(run.plan.single_task))
+        starts = () if run.resumed else tuple(run.plan.single_task)
+        return cls(name=JOINED, needs=(*starts, *run.plan.network.label_steps))
 
     def check(self, run: Run, model: MultiTaskDetector) -> None:
         load_from = run.plan.network.load_from
@@ -36,7 +37,9 @@ class JoinedStep(Step):
         return bool(run.resumed or network.load_from) or set(self.needs) >= set(network.tasks)
 
     def runner(self, run: Run) -> MultiTaskRunner:
-        network = replace(run.plan.network, model=copy.deepcopy(run.plan.network.model))
+        network = replace(
+            run.with_labels(run.plan.network), model=copy.deepcopy(run.plan.network.model)
+        )
         if self._is_filled(run):
             without_pretrained(network.model if run.resumed else network.model["backbone"])
         if network.load_from:

@@ -1,7 +1,6 @@
 """One task's network alone: trained here, taken from an identical step, or given by the user."""
 
 import gc
-import glob
 import logging
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,7 +34,7 @@ def single_task_steps(plan: Plan) -> list[Step]:
     return [
         GivenStep(name=task, checkpoint=each)
         if isinstance(each, Path)
-        else SingleTaskStep(name=task, network=each)
+        else SingleTaskStep(name=task, needs=each.label_steps, network=each)
         for task, each in plan.single_task.items()
     ]
 
@@ -65,16 +64,11 @@ class SingleTaskStep(Step):
 
     def _runner(self, run: Run, folder: Path) -> MultiTaskRunner:
         resumed = on_main_process(lambda: newest_good_checkpoint(folder))
-        return training_runner(run.plan, self.network, folder, resumed=resumed)
+        return training_runner(run.plan, run.with_labels(self.network), folder, resumed=resumed)
 
     def _finished_ones(self, run: Run, folder: Path) -> list[Path]:
-        """Neighbouring work dirs are only read, so runs side by side can't disturb each other."""
         own = [run.record.begun(self.network), run.plan.work_dir / folder / FINAL]
-        found = [path for path in own if path and path.exists()]
-        for parent in (run.plan.work_dir.absolute().parent, *run.reuse_from):
-            pattern = Path(glob.escape(str(parent)), "*", folder, FINAL)
-            found += sorted(map(Path, glob.glob(str(pattern))))
-        return found
+        return [path for path in own if path and path.exists()] + run.in_other_runs(folder / FINAL)
 
     def _place(self, run: Run, folder: Path) -> tuple[Path, bool]:
         """Where its final weights are or will be, and whether they are there."""

@@ -1,10 +1,11 @@
 """What every step has, and what it can see of its run."""
 
+import glob
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from mmxconn.config.plan import Plan
+from mmxconn.config.plan import Network, Plan
 from mmxconn.models import MultiTaskDetector
 from mmxconn.training.record import Record
 
@@ -21,6 +22,16 @@ class Run:
     def located(self, checkpoint: str | Path) -> Path:
         """A run may start from a checkpoint of the earlier run that it has set aside."""
         return self.moved.get(Path(checkpoint).resolve(), Path(checkpoint))
+
+    def in_other_runs(self, path: Path) -> list[Path]:
+        """Neighbouring work dirs are only read, so runs side by side can't disturb each other."""
+        parents = (self.plan.work_dir.absolute().parent, *self.reuse_from)
+        patterns = (Path(glob.escape(str(each)), "*", glob.escape(str(path))) for each in parents)
+        return [Path(found) for each in patterns for found in sorted(glob.glob(str(each)))]
+
+    def with_labels(self, network: Network) -> Network:
+        """The network, told where the labels lie that were made for it."""
+        return replace(network, label_folders={s: self.results[s] for s in network.label_steps})
 
 
 @dataclass(frozen=True, kw_only=True)

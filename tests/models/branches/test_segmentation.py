@@ -99,3 +99,11 @@ def test_padded_tiles_make_a_whole_label_map():
     )
     assert len(expected.unique()) > 1
     assert torch.equal(found[:, :72, :328], expected[:, :72, :328])
+
+
+def test_the_dice_term_is_a_mean_over_the_classes_that_the_batch_has():
+    loss = dict(type="mmxconn.PixelCrossEntropyLoss", dice_weight=2)
+    value, _ = loss_and_gradient([[0, 3, 3, 255]], [()], loss)
+    entropy = -(math.log(0.1) + 2 * math.log(0.4)) / 3
+    scores = (2 * 0.1 + 1) / (0.3 + 1 + 1), (2 * 0.8 + 1) / (1.2 + 2 + 1)
+    assert value == pytest.approx(entropy + 2 * (1 - sum(scores) / 2))

@@ -21,6 +21,7 @@ class Shape:
 
     aspects: tuple[float, float] = (0, np.inf)
     smallest: float = 0
+    usual_aspect: float = 1
 
     @classmethod
     def like(cls, sizes: np.ndarray, scale: float) -> "Shape":
@@ -29,33 +30,37 @@ class Shape:
         sizes = sizes[(sizes > 0).all(axis=1)]
         sides = np.sqrt(sizes.prod(axis=1))
         smallest = min(_USUAL_SMALLEST, np.quantile(sides, 0.05) if len(sides) else np.inf) / scale
-        if len(sizes) < _FEWEST_EXAMPLES:
+        if not len(sizes):
             return cls(smallest=smallest)
-        low, high = np.quantile(sizes[:, 0] / sizes[:, 1], [0.05, 0.95])
-        return cls((low / _MARGIN, high * _MARGIN), smallest)
+        low, usual, high = np.quantile(sizes[:, 0] / sizes[:, 1], [0.05, 0.5, 0.95]).tolist()
+        if len(sizes) < _FEWEST_EXAMPLES:
+            return cls(smallest=smallest, usual_aspect=usual)
+        # A long object is much thinner from some sides than from others.
+        low, high = low * min(usual, 1) ** 0.4, high * max(usual, 1) ** 0.4
+        return cls((low / _MARGIN, high * _MARGIN), smallest, usual)
 
     def fits(self, width: int, height: int) -> bool:
         low, high = self.aspects
         return low <= width / height <= high and width * height >= self.smallest**2
 
 
-def instance_boxes(pixels: np.ndarray, instances: np.ndarray) -> Iterator[tuple[Corners, bool]]:
-    """Each box of a class with the `pixels`, and whether it is an ignore region.
+def boxes_in(
+    pixels: np.ndarray, instances: np.ndarray | None, shape: Shape
+) -> Iterator[tuple[Corners, bool]]:
+    """Each box of the class that has the `pixels`, and whether it is an ignore region.
 
-    `instances` numbers the objects. What has no number there is a crowd.
+    `instances` numbers the objects, and what has no number there is a crowd. Without it, a blob
+    that may be several objects, or only a part of one, is an ignore region.
     """
+    if instances is None:
+        for corners, blob in _blobs(pixels):
+            yield corners, not (shape.fits(*blob.shape[::-1]) and _body_count(blob, shape) == 1)
+        return
     numbered = pixels & (instances > 0)
     ranks = np.zeros(pixels.shape, np.int32)  # ids may be in the millions
     ranks[numbered] = np.unique(instances[numbered], return_inverse=True)[1] + 1
     yield from ((_corners(place), False) for place in ndimage.find_objects(ranks))
     yield from ((corners, True) for corners, _ in _blobs(pixels & ~numbered))
-
-
-def blob_boxes(pixels: np.ndarray, shape: Shape) -> Iterator[tuple[Corners, bool]]:
-    """The same where nothing tells objects apart: a blob that may be several, or only a part of
-    one, is an ignore region."""
-    for corners, blob in _blobs(pixels):
-        yield corners, not (shape.fits(*blob.shape[::-1]) and _body_count(blob) == 1)
 
 
 def unlabelled_regions(pixels: np.ndarray, shape: Shape) -> Iterator[Corners]:
@@ -76,10 +81,12 @@ def _corners(place: tuple[slice, slice]) -> Corners:
     return columns.start, rows.start, columns.stop, rows.stop
 
 
-def _body_count(blob: np.ndarray) -> int:
+def _body_count(blob: np.ndarray, shape: Shape) -> int:
     """Touching objects are thick parts with a waist between them. Limbs are too thin to count."""
     filled = np.pad(ndimage.binary_fill_holes(blob), 1)
-    depth = cv2.distanceTransform(filled.view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
+    # Measured so that a usual object is round: two long ones side by side then have a waist too.
+    aspect = shape.usual_aspect
+    depth = ndimage.distance_transform_edt(filled, sampling=(min(aspect, 1), min(1 / aspect, 1)))
     most = 1
     for level in (0.3, 0.45, 0.6, 0.7):
         cores, _ = ndimage.label(depth > level * depth.max(), _EIGHT_NEIGHBOURS)

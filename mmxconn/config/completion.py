@@ -1,0 +1,213 @@
+"""Which labels each source lacks, and which step can make them."""
+
+import logging
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, fields, replace
+from functools import cache
+from importlib.metadata import version
+from importlib.util import find_spec
+from typing import NamedTuple
+
+import numpy as np
+from mmengine.logging import print_log
+
+from mmxconn.config.classes import meanings
+from mmxconn.config.sources import Source
+from mmxconn.datasets.mask_boxes import Shape
+from mmxconn.datasets.statistics import box_sizes
+from mmxconn.errors import InputError
+
+# The steps. The first needs only the sources, and the second a trained network for each task.
+FROM_LABELS, FROM_TEACHERS = "labels", "teacher_labels"
+
+Classes = dict[str, tuple[str, ...]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """A config's `completion`. docs/completion.md describes the fields."""
+
+    enabled: bool = True
+    sam: str | None = "facebook/sam2.1-hiera-tiny"
+    teachers: bool = True
+    box_score: float = 0.6
+    doubt_score: float = 0.15
+    pixel_probability: float = 0.9
+
+    def decisive_for(self, made: Collection["Made"]) -> dict:
+        """Those that bear on these labels."""
+        if any(each.step == FROM_TEACHERS for each in made):
+            return asdict(self)
+        return dict(enabled=True, sam=self.sam if any("seg" in m.tasks for m in made) else None)
+
+
+class Made(NamedTuple):
+    """The step whose labels a network takes for a source, and the tasks that they are for."""
+
+    step: str
+    tasks: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gaps:
+    """What can be added to one source. Classes are the model's indices."""
+
+    name: str
+    boxed: frozenset[int]  # the box classes whose objects all have true boxes
+    to_boxes: dict[int, int]  # a box class -> the mask class that gives its boxes
+    to_masks: dict[int, int]  # a box class -> the mask class that lies only in its boxes
+    from_labels: tuple[str, ...]  # the tasks that each step adds to
+    from_teachers: tuple[str, ...]
+    kept: list[int] | None = None  # its training frames, if another source is tested on some
+
+    def made(self, tasks: Collection[str], *, with_teachers: bool) -> Made | None:
+        taught = self.from_teachers if with_teachers else ()
+        own = tuple(task for task in tasks if task in (*self.from_labels, *taught))
+        return Made(FROM_TEACHERS if taught else FROM_LABELS, own) if own else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Completion:
+    options: Options
+    gaps: dict[str, Gaps]  # by source; only those with something to add
+    lacks_sam: bool  # it would have had work, but is not installed
+
+
+def read_options(settings: dict, origin: str) -> Options | None:
+    """None where completion is off."""
+    if (given := settings.get("completion")) is None or given is False:
+        return None
+    known = [each.name for each in fields(Options)]
+    if not isinstance(given, dict) or not set(given) <= set(known):
+        raise InputError(f"{origin}: completion is {given!r}; expected None, or a dict of {known}")
+    options = Options(**given)
+    shares = (options.box_score, options.doubt_score, options.pixel_probability)
+    if not all(isinstance(each, int | float) and 0 < each <= 1 for each in shares) or (
+        options.doubt_score > options.box_score
+    ):
+        raise InputError(
+            f"{origin}: completion has box_score, doubt_score and pixel_probability {shares}; "
+            "expected each above 0 and at most 1, and doubt_score no more than box_score"
+        )
+    return (
+        replace(options, sam=str(options.sam) if options.sam else None) if options.enabled else None
+    )
+
+
+def can_run_sam() -> bool:
+    return find_spec("transformers") is not None and int(version("transformers").split(".")[0]) >= 5
+
+
+def plan_completion(
+    settings: dict, sources: Sequence[Source], classes: Classes, origin: str
+) -> Completion | None:
+    """None where it is off. It has no `gaps` where there is nothing to add."""
+    if (options := read_options(settings, origin)) is None:
+        if not settings.get("completion"):  # `enabled=False` leaves them out, as a study needs
+            _check_unlabelled(sources, [], origin)
+        return None
+    is_wanted, options = options.sam, options if can_run_sam() else replace(options, sam=None)
+    steps = [
+        task for task, entry in (settings.get("single_task") or {}).items() if entry is not None
+    ]
+    every = []
+    for source in (each for each in sources if "train" in each.splits):
+        # Weights to fine-tune know less than the new labels, so they teach only where none exist.
+        teachers = list(classes) * (not source.tasks) if settings.get("load_from") else steps
+        every.append(_gaps(source, classes, bool(options.sam), teachers * options.teachers))
+    gaps = _without_held_out([e for e in every if e.from_labels or e.from_teachers], sources)
+    _check_unlabelled(sources, [each.name for each in gaps], origin)
+    return Completion(
+        options=options,
+        gaps={each.name: each for each in gaps},
+        lacks_sam=bool(is_wanted and not options.sam and any(each.to_masks for each in every)),
+    )
+
+
+def _check_unlabelled(sources: Sequence[Source], completed: Collection[str], origin: str) -> None:
+    for source in sources:
+        if not source.tasks and source.name not in completed:
+            raise InputError(
+                f"{origin}: sources.{source.name} has no labels, so it needs `completion` with "
+                "teachers, the single-task steps or a `load_from` to be those, and images that no "
+                "other source is tested on"
+            )
+
+
+def leaves_classes_open(gaps: dict[str, Gaps], classes: Classes) -> bool:
+    """Whether a source may get boxes for only some of several classes."""
+    count = len(classes.get("det", ()))
+    return count > 1 and any(
+        each.made(["det"], with_teachers=True) and len({*each.boxed, *each.to_boxes}) < count
+        for each in gaps.values()
+    )
+
+
+def _gaps(source: Source, classes: Classes, has_sam: bool, teachers: Sequence[str]) -> Gaps:
+    boxes, masks = classes.get("det", ()), classes.get("seg", ())
+    own_boxes = source.classes("det") if "det" in source.tasks else ()
+    labels = meanings(source, "seg", masks) if masks and "seg" in source.tasks else []
+    single = {meant[0] for meant in labels if len(meant) == 1}
+    grouped = {each for meant in labels if len(meant) > 1 for each in meant}
+    vague = grouped - single if labels else set(range(len(masks)))
+    boxed = {n for n, name in enumerate(boxes) if name in own_boxes or name in source.absent}
+    shared = {n: masks.index(name) for n, name in enumerate(boxes) if name in masks}
+    to_boxes = {box: mask for box, mask in shared.items() if box not in boxed and mask in single}
+    to_masks = {box: mask for box, mask in shared.items() if box in boxed and mask in vague}
+    by_labels = dict(det=to_boxes or (boxed and not own_boxes), seg=to_masks and has_sam)
+    by_teachers = dict(det=len(boxed) < len(boxes), seg=vague)
+    return Gaps(
+        name=source.name,
+        boxed=frozenset(boxed),
+        to_boxes=to_boxes,
+        to_masks=to_masks,
+        from_labels=tuple(task for task in classes if by_labels[task]),
+        from_teachers=tuple(task for task in classes if by_teachers[task] and task in teachers),
+    )
+
+
+def _without_held_out(gaps: Sequence[Gaps], sources: Sequence[Source]) -> list[Gaps]:
+    """A folder may hold another source's test images, whose missing labels are what is tested."""
+    held_out = {source.name: _held_out_images(source) for source in sources if gaps}
+    result = []
+    by_name = {source.name: source for source in sources}
+    for each in gaps:
+        name = each.name
+        others = [digests for other, digests in held_out.items() if other != name]
+        images = by_name[name].frames("train").image_digests()
+        is_held = np.isin(images, np.concatenate([images[:0], *others]))
+        if is_held.any():
+            outcome = "it is not completed" if is_held.all() else "they are left out"
+            _warn_once(
+                f"{is_held.sum()} of the {len(images)} training images of {name} are validation "
+                f"or test images of another source, so {outcome}."
+            )
+            each = replace(each, kept=np.flatnonzero(~is_held).tolist())
+        if each.kept != []:
+            result.append(each)
+    return result
+
+
+def _held_out_images(source: Source) -> np.ndarray:
+    digests = [np.zeros(0, np.int64)]
+    for split in {"val", "test"} & set(source.splits):
+        with suppress(InputError):  # training doesn't need the test set
+            digests.append(source.frames(split).image_digests())
+    return np.concatenate(digests)
+
+
+@cache
+def _warn_once(message: str) -> None:
+    print_log(message, "current", logging.WARNING)
+
+
+def object_shape(name: str, sources: Sequence[Source], scale: float) -> Shape:
+    """What one object of a class looks like at `scale`, by the true boxes of `sources`."""
+    sizes = [np.zeros((0, 2))]
+    for source in sources:
+        if "det" in source.tasks and name in source.classes("det"):
+            frames = source.frames("train")
+            is_own = frames.counted_boxes()[2] == source.classes("det").index(name)
+            sizes.append(box_sizes(frames)[is_own] * source.scale)
+    return Shape.like(np.concatenate(sizes), scale)

@@ -13,6 +13,7 @@ from mmxconn.apis.test import test as run_test
 from mmxconn.apis.train import train
 from mmxconn.models.detectors.tiling import Tiling
 from tests.cascade_parts import STAGES
+from tests.completion.conftest import write_fields
 from tests.heads import CLASSES, DETECTORS, SEGMENTERS, model_with
 from tests.pretend_gpus import pretend_gpus
 from tests.tiny_model import FORMAT_1, batch, boxes, losses_of, sample
@@ -50,6 +51,15 @@ def test_a_whole_run_stays_on_its_device(tiny_config, tmp_path, device, options)
         run_test(cfg, tmp_path / "final.pth", show_dir=tmp_path / "pictures")
         MultiTaskInferencer(tmp_path / "final.pth", device=device)(IMAGE)
     assert set(gpus.operations) == {"cpu", device}
+
+
+def test_teachers_complete_labels_on_the_same_gpu(tmp_path):
+    options = {"device": "cuda:1", "train_cfg.max_iters": 3}
+    cfg = load_config(write_fields(tmp_path / "data"), options, tmp_path / "run")
+    with pretend_gpus() as gpus:
+        train(cfg)
+    assert list(tmp_path.glob("run/completion/teacher_labels-*/plain/masks/*.png"))
+    assert set(gpus.operations) == {"cpu", "cuda:1"}
 
 
 @pytest.mark.parametrize("detector, segmenter", list(zip(DETECTORS, cycle(SEGMENTERS))))

@@ -4,6 +4,8 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
+from mmengine.logging import print_log
+
 from mmxconn.config.keys import JOINT_KEYS
 from mmxconn.config.plan import PACK
 from mmxconn.config.sources import Source
@@ -26,6 +28,7 @@ def decisive_settings(all_settings: dict, sources: Sequence[Source]) -> dict:
     """`sources` are those that the network trains on."""
     settings = copy.deepcopy({k: v for k, v in all_settings.items() if k not in _WITHOUT_EFFECT})
     settings.get("train_cfg", {}).pop("val_interval", None)
+    (settings.get("randomness") or {}).pop("diff_rank_seed", None)  # ranks always differ
     for hook in ("logger", "checkpoint", "curves"):
         settings.get("default_hooks", {}).pop(hook, None)
     if not settings["model"].get("roi_head"):  # a cascade calibrates with the test's settings
@@ -72,3 +75,13 @@ def changed_settings(old: dict[str, str], new: dict[str, str]) -> dict[str, str]
         and key.partition(".")[0] in {*JOINT_KEYS, "source_order"}  # format 1 has variables too
         and _FREE_ON_RESUME.isdisjoint(key.split(".")[2 * key.startswith("sources.") :])
     }
+
+
+def note_replaced_settings(written: dict, resolved: dict) -> None:
+    """A base config's `multi_class`, or its only task's `single_task`, wins over a user's value."""
+    old, new = flattened(written), flattened(resolved)
+    for place in ("multi_class", "single_task.det", "single_task.seg"):
+        for key, value in new.items():
+            if old.get(key, value) != value == old.get(f"{place}.{key}"):
+                message = f"{key} is {value}, not {old[key]}: with this data, {place}.{key} counts."
+                print_log(message, "current")

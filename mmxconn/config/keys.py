@@ -11,6 +11,7 @@ from mmengine.config import Config
 from mmengine.logging import print_log
 from mmengine.registry import DefaultScope
 
+from mmxconn.compat.config_trees import nested_dicts
 from mmxconn.errors import InputError
 
 # Those that mmengine's runner gets as they are.
@@ -91,9 +92,11 @@ def read_settings(cfg: Config) -> dict[str, Any]:
             continue
         message = f"{cfg.filename}: `{key}` would have no effect{_advice(key, known)}"
         is_read = re.search(rf"\b{re.escape(key)}\b(?!\s*=[^=])", code)
-        if key in _DERIVED or (not is_read and _likely_meant(key, known)):
+        seems_misspelt = not is_read and _likely_meant(key, known)
+        # Upstream's own configs, and any that it has saved, hold idle names such as `conv_cfg`.
+        if is_joint and (key in _DERIVED or seems_misspelt):
             raise InputError(message)
-        if is_joint and not is_read:
+        if seems_misspelt or (is_joint and not is_read):
             print_log(message, "current", logging.WARNING)
     return {key: value for key, value in everything.items() if key in known or not is_joint}
 
@@ -128,6 +131,14 @@ def check_nested_keys(settings: dict, origin: str) -> None:
             "MultiTaskCheckpointHook. In place of CheckpointHook's save_best and rule, name the "
             "score as in default_hooks.checkpoint.best=dict(seg='SOURCE/mIoU')."
         )
+    for each in nested_dicts(settings.get("param_scheduler")):
+        # One with a `monitor` acts on validations.
+        is_heeded = each.get("convert_to_iter_based") or "monitor" in each
+        if "type" in each and each.get("by_epoch", True) and not is_heeded:
+            raise InputError(
+                f"{origin}: param_scheduler's {each['type']} counts epochs, and a run has none; "
+                "set by_epoch=False, and give its lengths in iterations"
+            )
     if _at(settings, "randomness").get("diff_rank_seed") is False:
         raise InputError(f"{origin}: each rank draws its own numbers; drop diff_rank_seed=False")
 

@@ -2,7 +2,7 @@
 
 import copy
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -68,7 +68,8 @@ def plan_training(launch: Launch, measured: Measured | None = None) -> Plan:
         if completion and not gaps:  # then the steps are the very ones of a config without it
             settings = {**settings, "completion": None}
         has_teachers = any(each.from_teachers for each in gaps.values())
-        settings = _with_heads_for_the_labels(settings, origin, has_teachers=has_teachers)
+        given = [t for t in classes if settings.get("load_from") or _given_checkpoint(settings, t)]
+        settings = _with_heads_for_the_labels(settings, given, origin, has_teachers=has_teachers)
         _measure(settings, measured, gaps, origin)
         settings = _with_roi_head_if_needed(settings, classes)
         if _is_partly_labelled(settings, measured, origin) or leaves_classes_open(gaps, classes):
@@ -103,10 +104,10 @@ def plan_testing(launch: Launch, meta: dict, checkpoint: str | Path) -> Network:
     """Classes, anchors and scales are the checkpoint's, whose `meta` this is: no data is read."""
     origin = launch.origin
     with naming_mistakes(origin, "the config"):
-        settings = _with_heads_for_the_labels({**launch.config, "load_from": None}, origin)
+        stored = meta.get("classes", {})
+        settings = _with_heads_for_the_labels({**launch.config, "load_from": None}, stored, origin)
         if _anchors(settings).get("scales") == AUTO:
             _set_anchors(settings, measuring.stored_anchors(meta, checkpoint))
-        stored = meta.get("classes", {})
         classes = {
             task: tuple(stored.get(task) or union_of_classes(sources, task))
             for task, sources in _teachers(settings, origin).items()
@@ -116,7 +117,7 @@ def plan_testing(launch: Launch, meta: dict, checkpoint: str | Path) -> Network:
             settings["model"]["partly_labelled_classes"] = True
         if "model" in meta and "size_divisor" in settings["model"]:  # as `predict` would pad
             settings["model"]["size_divisor"] = meta["model"].get("size_divisor", 1)
-        settings.setdefault("pixel_range", meta.get("pixel_range"))
+        settings["pixel_range"] = settings.get("pixel_range") or meta.get("pixel_range")
         network = _network(JOINED, settings, classes, origin)
     network = replace(network, model=measuring.without_class_weights(network.model))
     image_scales = meta.get("image_scales", {})
@@ -147,17 +148,17 @@ def _training_network(
     trained = network.sources_of("train")
     by_task = {task: [s for s in trained if task in s.tasks] for task in network.tasks}
     if (loss := measuring.pixel_loss(network.model)).get("class_weight") == "balanced":
-        if "class_weights" not in measured:
+        if "class_weights" not in measured and by_task["seg"]:
             weights = measuring.measure_class_weights(by_task["seg"], network.classes["seg"])
             measured["class_weights"] = weights
-        loss["class_weight"] = measured["class_weights"]
+        loss["class_weight"] = measured.get("class_weights")
     for task, sources in by_task.items():  # after the true ones, which win a tie of sizes
         sources += [s for s in trained if task in network.tasks_of(s) and task not in s.tasks]
     forced = settings.get("inference_scale")
     image_scales = {
         task: measuring.scale_choices(sources)
         if sources and not forced
-        else only_scale(forced or 1)
+        else only_scale(forced or _stated_scale(network, task))
         for task, sources in by_task.items()
     }
     return replace(
@@ -166,6 +167,11 @@ def _training_network(
         image_scales=image_scales,
         settings=decisive_settings(settings, trained),
     )
+
+
+def _stated_scale(network: Network, task: str) -> float:
+    """For a task that no source trains."""
+    return next((s.scale for s in network.sources if task in s.tasks and s.scale != AUTO), 1)
 
 
 def _completed(network: Network, completion: Completion, sources: Sequence[Source]) -> Network:
@@ -224,15 +230,18 @@ def _classes(settings: dict, origin: str) -> dict[str, tuple[str, ...]]:
     return {task: union_of_classes(sources, task) for task, sources in teachers.items()}
 
 
-def _with_heads_for_the_labels(settings: dict, origin: str, *, has_teachers: bool = False) -> dict:
+def _with_heads_for_the_labels(
+    settings: dict, given: Collection[str], origin: str, *, has_teachers: bool = False
+) -> dict:
     """A copy. With one kind of label there is one network, and nothing to join.
 
     If that has to be a teacher first, the last step trains it on, with the labels that it made.
+    A task whose weights are `given` stays, even if its sources are only scored.
     """
     check_single_task_keys(settings.get("single_task") or {}, origin)
     sources = read_sources(settings, origin)
     trained = [source for source in sources if "train" in source.splits] or sources
-    labelled = {task for source in trained for task in source.tasks}
+    labelled = {t for s in sources for t in s.tasks if s in trained or t in given}
     if len(_head_tasks(settings)) < 2 or len(labelled) != 1:
         return copy.deepcopy(settings)
     (task,) = labelled

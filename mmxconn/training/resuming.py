@@ -6,9 +6,9 @@ from pathlib import Path
 
 from mmengine.logging import print_log
 
-from mmxconn.config.decisive import LENGTH, changed_settings, flattened
+from mmxconn.config.decisive import LENGTH, changed_settings, flattened, note_replaced_settings
 from mmxconn.config.measuring import stored_measurements
-from mmxconn.config.plan import Launch
+from mmxconn.config.plan import Launch, Measured, Network
 from mmxconn.config.resolving import plan_training
 from mmxconn.engine.checkpoints import read_meta
 from mmxconn.engine.work_dir import newest_good_checkpoint
@@ -39,21 +39,36 @@ def plan_run(launch: Launch) -> Run:
     record, resumed = Record.read(launch.work_dir), resumed_checkpoint(launch)
     if resumed:
         meta = read_meta(resumed)
-        if "trained_on" not in meta:  # format 1: it began before a base config had `completion`
+        # A run that began in format 1 did so before a base config had `completion`.
+        if meta.get("unrecorded") and "completion.enabled" not in meta.get("settings", ()):
             launch = replace(launch, config={**launch.config, "completion": None})
         plan = plan_training(launch, stored_measurements(meta, resumed)).seeded(meta["seed"])
         _check_settings(launch, resumed, meta.get("settings"), flattened(plan.network.settings))
     elif launch.resume and record.seed is not None:
         plan = plan_training(launch, record.measured).seeded(record.seed)
-        if not any(map(record.begun, plan.networks)):  # it was another run, or had not begun
+        if begun := list(filter(record.begun, plan.networks)):
+            plan = plan_training(launch, _measured_for(begun, record.measured)).seeded(record.seed)
+        else:  # it was another run, or had not begun
             plan, record = plan_training(launch), Record(work_dir=launch.work_dir)
     else:
         plan, record = plan_training(launch), Record(work_dir=launch.work_dir)
+    note_replaced_settings(launch.config, plan.config)
     frames = frames_of(plan)
     for source in frames.keys() & record.frames.keys():
         _check_frames(launch, source, record.frames[source], frames[source])
     record.frames, record.measured = frames, plan.measured
     return Run(plan=plan, record=record, resumed=resumed)
+
+
+def _measured_for(begun: list[Network], measured: Measured) -> Measured:
+    """The other steps' sources or classes may have changed since, so theirs is measured anew."""
+    names, kept = {network.name for network in begun}, measured.copy()
+    kept["scales"] = {k: v for network in begun for k, v in network.source_scales.items()}
+    if "det" not in names:
+        kept.pop("anchors", None)
+    if "seg" not in names:
+        kept.pop("class_weights", None)
+    return kept
 
 
 def _check_settings(launch: Launch, path: Path, old: dict | None, new: dict[str, str]) -> None:

@@ -6,6 +6,8 @@ from mmxconn.apis.config_files import load_config
 from mmxconn.apis.train import train
 from mmxconn.config.resolving import read_launch
 from mmxconn.errors import InputError
+from mmxconn.training.resuming import plan_run
+from tests.own_data import box_source, own_config
 from tests.plans import step_hashes
 from tests.tiny_model import REPO
 
@@ -44,6 +46,7 @@ def test_an_option_without_effect_names_the_key_to_use(tiny_config, option, mess
         ("modle = dict(seg_weight=2)  # the modle", "set model"),
         ("model = dict(test_cfg=dict(rpn=dict(max_per_image=5)))", "has `max_per_image`"),
         ("model = dict(test_cfg=dict(max_per_img=5))", "has `max_per_img`; it takes"),
+        ("param_scheduler = [dict(type='MultiStepLR', milestones=[8])]", "set by_epoch=False"),
         ("env_cfg = dict(cudnn=True)", "env_cfg has `cudnn`"),
         ("default_hooks = dict(checkpoint=dict(save_best='mIoU'))", "checkpoint.best=dict"),
         ("default_hooks = dict(checkpoint=dict(best='mIoU'))", "a score for det, seg or both"),
@@ -84,3 +87,24 @@ def test_a_stock_config_keeps_its_own_keys():
     assert launch.config["train_dataloader"]["batch_size"] == 3
     with pytest.raises(InputError, match="num_workers would have no effect"):
         load_config(path, {"num_workers": 3})
+
+
+def test_a_stock_configs_idle_name_is_only_pointed_out(tmp_path, logged):
+    base = str(REPO / "tests/cascade_fpn_config.py")
+    (tmp_path / "stock.py").write_text(f"_base_ = {base!r}\nconv_cfg = dict(type='ConvWS')\n")
+    assert "conv_cfg" in read_launch(load_config(tmp_path / "stock.py")).config
+    assert "`conv_cfg` would have no effect" in logged()
+
+
+def test_a_value_that_the_base_replaces_is_named(tmp_path, logged):
+    sources = dict(pets=box_source(tmp_path / "pets", ["cat", "dog"]))
+    options = {"train_cfg.max_iters": 300, "model.test_cfg.rpn.max_per_img": 900}
+    plan_run(read_launch(own_config(tmp_path, sources, options)))
+    output = logged()
+    assert "is 2, not 300: with this data, single_task.det.train_cfg.max_iters counts" in output
+    assert "is 300, not 900: with this data, multi_class.model.test_cfg.rpn.max_per_img" in output
+
+
+def test_diff_rank_seed_is_no_other_step(tiny_config):
+    cfg = load_config(tiny_config, {"randomness.diff_rank_seed": True})
+    assert step_hashes(cfg) == step_hashes(load_config(tiny_config))

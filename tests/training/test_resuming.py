@@ -10,7 +10,10 @@ from mmxconn.apis.config_files import load_config
 from mmxconn.apis.print_config import resolved_config
 from mmxconn.apis.test import test as run_test
 from mmxconn.apis.train import train
+from mmxconn.config.resolving import read_launch
 from mmxconn.errors import InputError
+from mmxconn.training.resuming import plan_run
+from mmxconn.training.steps.one_task import single_task_steps
 from tests.own_data import box_source, mask_source, own_config
 from tests.plans import plan_of
 from tests.processes import assert_same_weights
@@ -91,3 +94,51 @@ def test_resume_refuses_what_is_other_data(sources, tmp_path):
     (tmp_path / "others").rename(tmp_path / "pets")
     with pytest.raises(InputError, match=r"images of pets differ.*more than a few"):
         train(cfg)
+
+
+def begun_run(cfg, tasks):
+    """As if it had been killed in these steps. Returns the last one's folder."""
+    run = plan_run(read_launch(cfg))
+    run.record.seed = run.plan.network.seed
+    run.plan.work_dir.mkdir(parents=True, exist_ok=True)
+    for step in single_task_steps(run.plan):
+        if step.name in tasks:
+            folder = step._place(run, step._folder())[0].parent
+            folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"sources.rooms.dataset.merge": dict(door="wall")}, {"sources.pets.scale": 0.5}],
+    ids=["class weights", "anchors"],
+)
+def test_a_step_with_new_settings_is_measured_anew(sources, tmp_path, change):
+    options = {"resume": True, "completion": None}
+    begun_run(own_config(tmp_path, sources, options), ["det", "seg"])
+    cfg = own_config(tmp_path, sources, options | change)
+    run = plan_run(read_launch(cfg))
+    assert len(run.record.steps) == 2
+    assert run.plan.network.model == plan_of(cfg).network.model
+
+
+def test_a_step_that_went_on_elsewhere_keeps_its_folder(sources, tmp_path):
+    begun_run(own_config(tmp_path, sources), ["det"])
+    cfg = own_config(tmp_path, sources, {"resume": True, "model.precision": "bf16"})
+    folder = begun_run(cfg, ["det"])
+    assert folder.name.endswith("-resumed")
+    assert begun_run(cfg, ["det"]) == folder
+
+
+def test_a_run_of_format_1_resumes_more_than_once(sources, tmp_path):
+    sources["pets"]["dataset"]["merge"] = dict(cat="door")  # which completion would add to
+    options = {"single_task": None, "train_cfg.max_iters": 1, "source_defaults.splits": ["train"]}
+    path = train(own_config(tmp_path, sources, {**options, "completion": None})) / "iter_1.pth"
+    content = torch.load(path, weights_only=True)
+    del content["meta"]["trained_on"]
+    content["meta"]["format_version"] = 1
+    torch.save(content, path)
+    for length in (2, 3):
+        longer = {"resume": True, "train_cfg.max_iters": length}
+        final = train(own_config(tmp_path, sources, options | longer)) / "final.pth"
+        assert meta_of(final)["iter"] == length

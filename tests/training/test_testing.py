@@ -138,3 +138,11 @@ def test_the_public_runners_do_what_the_tools_do(tiny_config, tmp_path):
 def test_a_device_that_is_absent_is_refused(tiny_config, tmp_path):
     with pytest.raises(InputError, match="'cuda:99' is not available"):
         train(load_config(tiny_config, {"device": "cuda:99"}, tmp_path))
+
+
+def test_a_task_whose_sources_are_only_scored_keeps_its_head(run, tmp_path):
+    options = {"sources.frames.splits": ["test"], "load_from": str(run[2])}
+    assert "frames/mIoU" in scored(run, options)[0]
+    options |= {"train_cfg.max_iters": 1, "sources.frames.scale": 0.5}
+    tuned = train(own_config(tmp_path, run[1], options)) / "final.pth"
+    assert torch.load(tuned, weights_only=True)["meta"]["scales"] == dict(det=0.25, seg=0.5)

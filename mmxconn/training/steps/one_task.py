@@ -84,7 +84,8 @@ class SingleTaskStep(Step):
         begun = run.record.begun(self.network)
         if begun and begun.parent != folder and begun.parent in list(folder.parent.glob("*")):
             # It goes on with other files or another device, so no hash describes it any more.
-            name = begun.parent.name
+            if (name := begun.parent.name).endswith(_MIXED):
+                return begun.parent
             while not name.endswith(_MIXED) or (folder.parent / name).exists():
                 name += _MIXED
             return begun.parent.rename(folder.parent / name)

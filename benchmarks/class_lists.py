@@ -91,8 +91,8 @@ def config(data: str, labels: str, seed: int, args: argparse.Namespace) -> Confi
         "model.backbone": dict(
             _delete_=True, type="CrossConnectedResNet", depth=18, det=_RESNET_18, seg=_RESNET_18
         ),
-        "model.rpn_head": dict(in_channels=256, feat_channels=128),
-        "model.decode_head": dict(in_channels=256, channels=64),
+        "model.rpn_head": dict(feat_channels=128),
+        "model.decode_head": dict(channels=64),
         "optim_wrapper.paramwise_cfg": None,
         "train_cfg.interval": 1,
         "randomness.seed": seed,

@@ -10,8 +10,8 @@ _base_ = "mmxconn::xconn/own_data.py"
 model = dict(
     precision="fp32",
     backbone=dict(widths=(4, 4, 8, 8, 8), pretrained=None),
-    rpn_head=dict(in_channels=8, feat_channels=8),
-    decode_head=dict(in_channels=8, channels=16),
+    rpn_head=dict(feat_channels=8),
+    decode_head=dict(channels=16),
 )
 source_defaults = dict(patches=dict(size=(64, 64), count=1))
 num_workers = 0

@@ -13,13 +13,9 @@ def shrunk_config(path, work_dir, **options):
         return cfg
     narrow |= {
         "model.backbone.widths": WIDTHS,
-        "model.rpn_head.in_channels": 8,
         "model.rpn_head.feat_channels": 8,
-        "model.decode_head.in_channels": 8,
         "model.decode_head.channels": 16,
     }
     cfg = load_config(path, narrow | options, work_dir)
-    if cfg.model.get("roi_head"):
-        cfg.model.roi_head.in_channels = 8
     limit_iterations(cfg, 2)
     return cfg

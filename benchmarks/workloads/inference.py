@@ -14,6 +14,7 @@ from mmxconn.datasets.formats.images import read_image
 from workloads import FP32, INT8, STOCK, Setup
 
 _NORMALISATION = dict(mean=[123.675, 116.28, 103.53], std=[58.395, 57.12, 57.375], bgr_to_rgb=True)
+_VGG_CHANNELS = 512
 _DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
@@ -44,6 +45,10 @@ def _two_stock_models(setup: Setup, image: np.ndarray) -> Callable[[], object]:
 
     checkpoint = torch.load(setup.checkpoint, weights_only=True)
     joined = checkpoint["meta"]["model"]
+    # Upstream's models need to be told what a joined one works out.
+    joined["rpn_head"].update(in_channels=_VGG_CHANNELS)
+    classes = len(checkpoint["meta"]["classes"]["seg"])
+    joined["decode_head"].update(in_channels=_VGG_CHANNELS, num_classes=classes)
     stream = dict(type="mmxconn.VGGStream", pretrained=None)
     rpn = dict(
         type="RPN",

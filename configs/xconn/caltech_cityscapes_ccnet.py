@@ -5,8 +5,6 @@ _proposals = dict(nms_pre=2000, nms=dict(type="nms", iou_threshold=0.7), min_bbo
 model = dict(
     roi_head=dict(
         type="ChainedCascadeRoIHead",
-        in_channels=512,
-        featmap_strides=[16],
         tower=dict(type="LightTower", channels=256, out_channels=512),
         # The paper's contexts, at half its heights and in a person's shape.
         stages=[

@@ -8,9 +8,8 @@ model = dict(
         depth=50,
         det=dict(out_blocks=["layer1", "layer2", "layer3", "layer4"]),
     ),
-    neck=dict(type="mmdet.FPN", in_channels=[256, 512, 1024, 2048], out_channels=256, num_outs=4),
+    neck=dict(type="mmdet.FPN", out_channels=256, num_outs=4),
     rpn_head=dict(
-        in_channels=256,
         feat_channels=256,
         # Three upright anchors on each level, from 36 pixels tall.
         anchor_generator=dict(
@@ -21,6 +20,5 @@ model = dict(
             scales=[5.8 * 2 ** (k / 3) for k in range(3)],
         ),
     ),
-    decode_head=dict(in_channels=2048),
 )
 single_task = dict(det=dict(model=dict(backbone=dict(det=dict(frozen_blocks=2)))))

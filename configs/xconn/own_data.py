@@ -17,7 +17,7 @@ source_defaults = dict(
 # Each source gets the labels that it lacks (docs/completion.md). None turns that off.
 completion = dict()
 
-model = dict(size_divisor=8, rpn_head=dict(anchor_generator=dict(scales="auto")))
+model = dict(size_divisor=8, rpn_head=dict(anchor_generator=dict(scales="auto", strides=None)))
 
 optim_wrapper = dict(
     optimizer=dict(lr=3e-5),

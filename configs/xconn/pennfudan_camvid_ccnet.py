@@ -5,8 +5,6 @@ _proposals = dict(nms_pre=2000, nms=dict(type="nms", iou_threshold=0.7), min_bbo
 model = dict(
     roi_head=dict(
         type="ChainedCascadeRoIHead",
-        in_channels=512,
-        featmap_strides=[16],
         tower=dict(type="LightTower"),
         # The paper's contexts, in a person's shape. Every RoI pays for the first stage, so that
         # one is the smallest.

@@ -16,11 +16,10 @@ model = dict(
         seg=dict(out_blocks=["layer3"], frozen_blocks=1),
     ),
     rpn_head=dict(
-        in_channels=256,
         feat_channels=128,
         anchor_generator=dict(scales=[0.65 * 1.3**k for k in range(7)]),
     ),
-    decode_head=dict(in_channels=256, channels=64, num_classes=10),
+    decode_head=dict(channels=64, num_classes=10),
     test_cfg=dict(rpn=dict(max_per_img=20)),
 )
 

@@ -14,8 +14,8 @@ model = dict(
         det=dict(frozen_blocks=0),
         seg=dict(frozen_blocks=0),
     ),
-    rpn_head=dict(in_channels=48, feat_channels=48, anchor_generator=dict(scales=[0.75, 1.0, 1.3])),
-    decode_head=dict(in_channels=48, channels=32, num_classes=18),
+    rpn_head=dict(feat_channels=48, anchor_generator=dict(scales=[0.75, 1.0, 1.3])),
+    decode_head=dict(channels=32, num_classes=18),
     test_cfg=dict(rpn=dict(nms=dict(iou_threshold=0.4), max_per_img=20)),
 )
 sources = dict(

@@ -72,6 +72,7 @@ def changed_settings(old: dict[str, str], new: dict[str, str]) -> dict[str, str]
         key: f"{key} was {old.get(key)} and is {new.get(key)}"
         for key in {**old, **new}
         if old.get(key) != new.get(key)
+        and key != "model.rpn_head.anchor_generator.strides"  # which have to be the backbone's
         and key.partition(".")[0] in {*JOINT_KEYS, "source_order"}  # format 1 has variables too
         and _FREE_ON_RESUME.isdisjoint(key.split(".")[2 * key.startswith("sources.") :])
     }

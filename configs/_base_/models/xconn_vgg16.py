@@ -10,7 +10,6 @@ model = dict(
     ),
     rpn_head=dict(
         type="mmdet.RPNHead",
-        in_channels=512,
         feat_channels=512,
         # Nine upright anchors, from 26 x 62.4 pixels up in steps of 1.3.
         anchor_generator=dict(
@@ -27,7 +26,6 @@ model = dict(
     ),
     decode_head=dict(
         type="mmseg.PSPHead",
-        in_channels=512,
         channels=256,
         pool_scales=(1, 2, 3, 6),
         # BatchNorm would fail on the 1x1 bin at batch size 1.

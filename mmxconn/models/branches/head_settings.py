@@ -24,7 +24,7 @@ _FCOS_RANGE_IN_STRIDES = 8
 
 
 def _settle(settings: dict, key: str, name: str, right: Any) -> None:
-    given = settings.setdefault(name, right)
+    given = settings[name] = right if settings.get(name) is None else settings[name]
     if name == "strides" and np.ndim(given) == 2:  # a stride may be a pair, across and down
         right = [[stride, stride] for stride in right]
     if not np.array_equal(given, right):

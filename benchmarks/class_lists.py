@@ -3,6 +3,8 @@
 BCCD's `trainval` is cut into three sources that each label one class, and CamVid's `train` into two
 that each label half of the classes. Both are scored on their fully labelled test sets, against the
 same sources with all their labels, and against a merge that takes the unlabelled as background.
+
+With --added-class, a detector of two of BCCD's classes learns the third from a new source.
 """
 
 import argparse
@@ -105,11 +107,28 @@ def config(data: str, labels: str, seed: int, args: argparse.Namespace) -> Confi
     return load_config(CONFIG, options, folder / f"{data}_{labels}_seed_{seed}")
 
 
-def score(data: str, labels: str, seed: int, args: argparse.Namespace) -> float:
-    cfg = config(data, labels, seed, args)
+def scores_of(cfg: Config) -> dict[str, float]:
+    """A finished run is not repeated."""
     if not (scores := Path(cfg.work_dir, "scores.json")).exists():
         test(cfg, train(cfg) / "final.pth")
-    return json.loads(scores.read_text())[_SCORE[data]]
+    return json.loads(scores.read_text())
+
+
+def added_class(seed: int, args: argparse.Namespace) -> list[list]:
+    *old, new = _CELLS
+    before, after = (config("bccd", PARTIAL, seed, args) for _ in range(2))
+    before.work_dir, after.work_dir = f"{before.work_dir}_before", f"{after.work_dir}_after"
+    before.sources[new] = None
+    before.sources.test.dataset.background = [new]
+    for cfg in (before, after):
+        for name in old:  # the first two sources label both of the old classes
+            cfg.sources[name].dataset.background = [new]
+    after.load_from = f"{before.work_dir}/final.pth"
+    after.single_task.det.train_cfg.max_iters = args.max_iters // 2
+    return [
+        [seed, name, *map(scores_of(cfg).get, [f"test/{cell}_AP50" for cell in _CELLS])]
+        for name, cfg in (("before", before), ("after", after))
+    ]
 
 
 def main() -> None:
@@ -120,11 +139,18 @@ def main() -> None:
     parser.add_argument("--max-iters", type=int, default=900)
     parser.add_argument("--held-out", action="store_true", help="score a part of the training data")
     parser.add_argument("--work-dir", type=Path, default=Path("work_dirs", "class_lists"))
+    parser.add_argument("--added-class", action="store_true")
     args = parser.parse_args()
+    if args.added_class:
+        rows = [row for seed in args.seeds for row in added_class(seed, args)]
+        print(tabulate(rows, ["Seed", "AP50", *_CELLS], floatfmt=".1f"))
+        return
     rows = []
     for data in args.data:
         for labels in args.labels:
-            scores = [score(data, labels, seed, args) for seed in args.seeds]
+            scores = [
+                scores_of(config(data, labels, seed, args))[_SCORE[data]] for seed in args.seeds
+            ]
             spread = stdev(scores) if len(scores) > 1 else None
             rows.append([data, _SCORE[data], labels, fmean(scores), spread])
     print(tabulate(rows, ["Data", "Score", "Labels", "Mean", "Deviation"], floatfmt=".1f"))

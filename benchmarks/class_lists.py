@@ -29,6 +29,7 @@ _STREET = [
     "void",
 ]
 _SCORE = {"bccd": "test/AP50", "camvid": "test/mIoU"}
+_ITERATIONS = dict(bccd=1200, camvid=1800)
 _RESNET_18 = dict(out_blocks=["layer3"], frozen_blocks=1)
 
 
@@ -101,8 +102,13 @@ def config(data: str, labels: str, seed: int, args: argparse.Namespace) -> Confi
         "num_workers": 0,
         "default_hooks": dict(curves=False, checkpoint=dict(interval=10**6)),
     }
+    # Partly labelled sources train in two steps: the first network completes their labels for the
+    # second. Every run has as many iterations in all.
+    total = args.max_iters or _ITERATIONS[data]
+    last = total // 3 if labels == PARTIAL else 0
+    options |= {"train_cfg.max_iters": last or total, "optim_wrapper.optimizer.lr": 5e-4}
     for task in ("det", "seg"):
-        options[f"single_task.{task}.train_cfg.max_iters"] = args.max_iters
+        options[f"single_task.{task}.train_cfg.max_iters"] = total - last
         options[f"single_task.{task}.optim_wrapper.optimizer.lr"] = 1e-3
     return load_config(CONFIG, options, folder / f"{data}_{labels}_seed_{seed}")
 
@@ -124,7 +130,7 @@ def added_class(seed: int, args: argparse.Namespace) -> list[list]:
         for name in old:  # the first two sources label both of the old classes
             cfg.sources[name].dataset.background = [new]
     after.load_from = f"{before.work_dir}/final.pth"
-    after.single_task.det.train_cfg.max_iters = args.max_iters // 2
+    after.single_task.det.train_cfg.max_iters //= 2
     return [
         [seed, name, *map(scores_of(cfg).get, [f"test/{cell}_AP50" for cell in _CELLS])]
         for name, cfg in (("before", before), ("after", after))
@@ -136,7 +142,7 @@ def main() -> None:
     parser.add_argument("--data", nargs="+", choices=list(_SCORE), default=list(_SCORE))
     parser.add_argument("--labels", nargs="+", choices=LABELS, default=LABELS)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    parser.add_argument("--max-iters", type=int, default=900)
+    parser.add_argument("--max-iters", type=int, help=f"of a run (default: {_ITERATIONS})")
     parser.add_argument("--held-out", action="store_true", help="score a part of the training data")
     parser.add_argument("--work-dir", type=Path, default=Path("work_dirs", "class_lists"))
     parser.add_argument("--added-class", action="store_true")

@@ -63,12 +63,15 @@ def plan_training(launch: Launch, measured: Measured | None = None) -> Plan:
     origin, measured = launch.origin, copy.deepcopy(measured or Measured())
     with naming_mistakes(origin, "the config"):
         settings, classes = launch.config, _classes(launch.config, origin)
-        completion = plan_completion(settings, read_sources(settings, origin), classes, origin)
+        sources = read_sources(settings, origin)
+        given = [t for t in classes if settings.get("load_from") or _given_checkpoint(settings, t)]
+        taught = {task for source in sources if "train" in source.splits for task in source.tasks}
+        classes = {task: names for task, names in classes.items() if task in (*taught, *given)}
+        completion = plan_completion(settings, sources, classes, origin)
         gaps = completion.gaps if completion else {}
         if completion and not gaps:  # then the steps are the very ones of a config without it
             settings = {**settings, "completion": None}
         has_teachers = any(each.from_teachers for each in gaps.values())
-        given = [t for t in classes if settings.get("load_from") or _given_checkpoint(settings, t)]
         settings = _with_heads_for_the_labels(settings, given, origin, has_teachers=has_teachers)
         _measure(settings, measured, gaps, origin)
         settings = _with_roi_head_if_needed(settings, classes)
@@ -81,7 +84,7 @@ def plan_training(launch: Launch, measured: Measured | None = None) -> Plan:
         for task, entry in (settings.get("single_task") or {}).items():
             if entry is not None and task in network.tasks and not network.load_from:
                 own = single_task_settings(settings, task, origin)
-                teachers[task] = {**own["model"], "classes": {task: classes[task]}}
+                teachers[task] = {**own["model"], "classes": {task: network.classes[task]}}
                 single_task[task] = (
                     Path(entry["checkpoint"])
                     if entry.get("checkpoint")
@@ -271,6 +274,7 @@ def _measure(settings: dict, measured: Measured, gaps: dict[str, Gaps], origin: 
         measured["scales"] = measuring.measure_scales(sources) | measured["scales"]
     for name in unscaled:
         settings["sources"][name]["scale"] = measured["scales"][name]
+    sources = trained(_head_tasks(settings))  # now with their scales
     if not settings.get("pixel_range"):
         if "pixel_range" not in measured:
             measured["pixel_range"] = list(

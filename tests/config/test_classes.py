@@ -162,3 +162,14 @@ def test_the_manuals_four_sources_train_together(real_data, tmp_path):
     classes = torch.load(train(cfg) / "final.pth", weights_only=True)["meta"]["classes"]
     assert classes["det"] == ("car", "person", "cyclist")
     assert set(classes["seg"]) == set(CityscapesDataset.METAINFO["classes"])
+
+
+def test_a_class_of_both_tasks_is_completed_at_measured_scales(tmp_path):
+    boxes, masks = box_source(tmp_path / "a", ["cat"]), mask_source(tmp_path / "b", ["mat", "cat"])
+    assert "det" in network_of(tmp_path, a=boxes, b=masks).made["b"].tasks
+
+
+def test_masks_that_are_only_tested_add_no_step(tmp_path):
+    masks = mask_source(tmp_path / "b", ["mat", "cat"], splits=["test"])
+    plan = plan_of(own_config(tmp_path, dict(a=box_source(tmp_path / "a", ["cat"]), b=masks)))
+    assert (plan.network.tasks, plan.single_task) == (["det"], {})

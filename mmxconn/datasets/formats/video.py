@@ -28,6 +28,21 @@ def upright_bgr(frame: av.VideoFrame, pixel_range: PixelRange) -> np.ndarray:
     return np.ascontiguousarray(np.rot90(image, round(frame.rotation / 90)))
 
 
+def _matroska_size(path: Path) -> int:
+    """Where the element after the header ends, which holds the rest; 0 if a live file can't say."""
+    with path.open("rb") as file:
+        for _ in range(2):
+            first = file.read(5)[-1]  # of the size, after the name; leading zeros count its bytes
+            more = max(0, 8 - first.bit_length())
+            unknown = 2 ** (7 * more + 7) - 1
+            size = int.from_bytes(bytes([first]) + file.read(more), "big") & unknown
+            if size == unknown:
+                return 0
+            end = file.tell() + size
+            file.seek(min(end, path.stat().st_size))
+    return end
+
+
 class Video:
     """An open video file, to be read once. `count` is the header's, and only a guide."""
 
@@ -92,10 +107,15 @@ class Video:
             self._is_damaged = True
 
     def _is_cut_short(self, slack: float) -> bool:
-        """By time: a count of frames is wrong for a trimmed file, and a guess at a varying rate."""
-        name = self.container.format.name
+        """By bytes, or else by time: a count of frames is wrong for a trimmed file."""
+        name, size = self.container.format.name, self.path.stat().st_size
         if name == "mpegts":
-            return all(self.path.stat().st_size % size for size in _TRANSPORT_PACKET_SIZES)
+            return all(size % packet for packet in _TRANSPORT_PACKET_SIZES)
+        # After a long pause, the slack is long too.
+        if name == "matroska,webm" and size < _matroska_size(self.path):
+            return True
+        if "mp4" in name and any(each.pos + each.size > size for each in self.stream.index_entries):
+            return True
         if name in ("mpeg", "mpegvideo"):  # they state no length
             return False
         if name == "avi":  # FFmpeg shortens the duration to what the file holds

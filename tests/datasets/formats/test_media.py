@@ -10,6 +10,7 @@ from mmxconn.errors import InputError
 from tests.videos import noise, write_video
 
 UNEVEN = [0, 1, 2, 3, 5, 8, 12, 30]
+PAUSED = [0, 1, 2, *range(100, 117)]  # as a screen's recording is while nothing moves
 KINDS = {
     "plain.mp4": {},
     "index_first.mp4": dict(movflags="+faststart"),
@@ -44,9 +45,17 @@ def test_a_whole_video_passes_and_a_cut_one_is_reported(name, tmp_path):
             frames_of(path)
 
 
-@pytest.mark.parametrize("name", ["index_first.mp4", "mjpeg.avi", "flash.flv"])
-def test_a_cut_between_two_frames_is_reported(name, tmp_path):
-    path = write_video(tmp_path / name, noise(20), **KINDS[name])
+@pytest.mark.parametrize(
+    ("name", "times"),
+    [
+        *((name, None) for name in ("index_first.mp4", "mjpeg.avi", "flash.flv")),
+        *((name, PAUSED) for name in ("index_first.mp4", "fragments.mp4", "vp9.webm")),
+        ("index_first.mp4", range(600, 620)),
+    ],
+)
+def test_a_cut_between_two_frames_is_reported(name, times, tmp_path):
+    path = write_video(tmp_path / name, noise(20), times=times, **KINDS[name])
+    assert len(frames_of(path)) == 20
     with av.open(str(path)) as container:
         place = [packet.pos for packet in container.demux()][12]
     path.write_bytes(path.read_bytes()[:place])
@@ -110,3 +119,7 @@ def test_files_that_are_skipped_are_named(tmp_path, caplog):
         (tmp_path / name).touch()
     assert [path.name for path in find_media(tmp_path)] == ["a.ts", "b.png"]
     assert sorted(line.split()[-1] for line in caplog.messages) == ["README", "c.raw"]
+
+
+def test_a_live_recording_that_states_no_size_passes(tmp_path):
+    assert len(frames_of(write_video(tmp_path / "a.mkv", noise(3), live="1"))) == 3

@@ -73,7 +73,7 @@ class PredictJob:
                 with stop.interruptible():
                     found = replace(self.inferencer.predict(frame.image, tasks), frame=frame.number)
                 if not frame.number:  # an input that gives nothing keeps its earlier results
-                    out.begin(path, tasks)
+                    out.begin(path, tasks, self.inferencer.identity)
                     video = VideoFile(out.overlay_file(path, ".mp4"), media.fps or 0)
                     stack.enter_context(closing(video))
                 if found.boxes is not None:
@@ -87,4 +87,4 @@ class PredictJob:
                     else:
                         save_jpeg(picture, out.overlay_file(path, ".jpg"))
         if "det" in tasks:
-            out.note_all_boxes(path, self.inferencer.identity)
+            out.note_all_boxes(path)

@@ -26,7 +26,7 @@ class _Record:
     name: str  # of its overlay and labels
     file_name: str  # in boxes.json
     version: str
-    boxes_by: str | None = None  # the model, if it got to the input's end
+    boxes_by: str | None = None  # the model
 
 
 def file_version(path: Path) -> str:
@@ -76,9 +76,10 @@ class OutDir:
         entries = read_entries(folder / _BOXES)
         self._has_boxes = {entry["file_name"] for key, entry in entries if key == "images"}
         self._replaced: set[str] = set()  # file names in boxes.json
+        self._made_again: set[str] = set()  # to the end, by the same model from the same file
         self._names = output_names(files, {key: r.name for key, r in self._earlier.items()})
 
-    def begin(self, path: Path, tasks: Sequence[str]) -> None:
+    def begin(self, path: Path, tasks: Sequence[str], model: str) -> None:
         """Remove what the input's new results make stale: all, if the file itself has changed."""
         if (record := self._earlier.get(_key(path))) is None:
             # From another working directory, the same spelling is another file.
@@ -87,7 +88,7 @@ class OutDir:
         is_changed = record.version != file_version(path)
         if "det" in tasks or is_changed:
             self._replaced.add(record.file_name)
-            record = replace(record, boxes_by=None)
+            record = replace(record, boxes_by=model)
         self._records[_key(path)] = replace(record, version=file_version(path))
         stale = [self.overlay_file(path, suffix) for suffix in (".jpg", ".mp4")]
         if "seg" in tasks or is_changed:
@@ -96,8 +97,9 @@ class OutDir:
         for file in stale:
             file.unlink(missing_ok=True)
 
-    def note_all_boxes(self, path: Path, model: str) -> None:
-        self._records[_key(path)] = replace(self._records[_key(path)], boxes_by=model)
+    def note_all_boxes(self, path: Path) -> None:
+        if self._records[_key(path)] == self._earlier.get(_key(path)):
+            self._made_again.add(self.file_name(path))
 
     def file_name(self, path: Path) -> str:
         return self._records[_key(path)].file_name
@@ -112,22 +114,15 @@ class OutDir:
         )
 
     def save(self) -> None:
-        if self.boxes.is_whole and (self.boxes.has_images or self._replaced & self._has_boxes):
+        replaced = self._replaced & self._has_boxes
+        if not self.boxes.is_whole:  # boxes.json stays as it was, and so must what is said of it
+            self._records |= self._earlier
+        elif self.boxes.has_images or replaced:
             copies = (self._folder / f"boxes_earlier_{number}.json" for number in count(1))
             unused = next(path for path in copies if not path.exists())
-            self.boxes.save(self._replaced, unused if self._loses_boxes() else None)
+            self.boxes.save(self._replaced, unused if replaced - self._made_again else None)
         with atomic_write(self._folder / _RECORDS) as file:
             file.write(json.dumps({key: asdict(r) for key, r in self._records.items()}).encode())
-
-    def _loses_boxes(self) -> bool:
-        """Whether any that are replaced were not made again, by the same model on the same file."""
-        again = {
-            record.file_name
-            for key, record in self._records.items()
-            if record.boxes_by and (old := self._earlier.get(key))
-            if old.version == record.version and old.boxes_by in (None, record.boxes_by)
-        }
-        return bool((self._replaced & self._has_boxes) - again)
 
 
 def _key(path: Path) -> str:

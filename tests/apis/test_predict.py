@@ -215,6 +215,18 @@ def test_sigterm_leaves_valid_files(inferencer, tmp_path, monkeypatch, during):
     assert len(list(open_media(tmp_path / "out/overlays/clip.mp4").frames)) == done
 
 
+def test_a_stopped_jobs_boxes_outlive_another_models(checkpoint, inferencer, tmp_path, monkeypatch):
+    out, clip = tmp_path / "out", write_video(tmp_path / "clip.avi", 3)
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(
+            mmxconn.apis.predict, "save_label_map", lambda *_: signal.raise_signal(signal.SIGTERM)
+        )
+        predict(inferencer, out, clip)
+    first = boxes_in(out / "boxes.json")
+    predict(MultiTaskInferencer(checkpoint, scale=1), out, clip)
+    assert boxes_in(out / "boxes_earlier_1.json") == first
+
+
 @pytest.mark.parametrize(
     ("name", "options"),
     [("a.mkv", {}), ("a.png", {}), ("long.mkv", dict(tasks=["det"], overlays=False))],

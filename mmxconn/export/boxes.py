@@ -75,6 +75,9 @@ def classify(
     room: Tensor,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """`ChainedCascadeRoIHead.predict`. Every stage runs on every RoI; rejection is a mask."""
+    # As in `RoIPooler`, context doesn't read an input's padding.
+    cells = (limits / head.featmap_strides[0]).ceil().long()
+    maps = maps[:, :, : cells[1], : cells[0]]
     # Reshapes can't infer a side of an empty tensor, so a RoI that is never alive goes along.
     alive = torch.cat([proposals[:, 0] == proposals[:, 0], torch.tensor([False])])
     proposals = torch.cat([proposals, limits[None] * torch.tensor([0.0, 0, 1, 1])])

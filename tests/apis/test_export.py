@@ -171,8 +171,8 @@ def test_the_cascade_head_exports_with_its_rejection(checkpoint, tmp_path, thres
     torch.manual_seed(0)
     for name, weight in MODELS.build(meta["model"]["roi_head"]).state_dict().items():
         content["state_dict"][f"roi_head.{name}"] = torch.randn_like(weight) * 0.3
-    if threshold == 0:  # also with the RPN that has a score for each class
-        meta["model"]["partly_labelled_classes"] = True
+    if threshold == 0:  # also with the RPN that has a score for each class, and with padding
+        meta["model"].update(partly_labelled_classes=True, size_divisor=64)
         for key in ("rpn_head.rpn_cls.weight", "rpn_head.rpn_cls.bias"):
             scores = content["state_dict"][key]
             content["state_dict"][key] = torch.cat([scores, -scores])

@@ -78,7 +78,7 @@ class ExportGraph(nn.Module):
             limits = _corner(size)
             outputs += self._detect(maps["det"], limits, _corner(original) / limits)
         if "seg" in tasks:
-            logits = class_logits(self.decode_head(maps["seg"]))
+            logits = class_logits(self.decode_head, self.decode_head(maps["seg"]))
             resize = partial(
                 F.interpolate, mode="bilinear", align_corners=self.decode_head.align_corners
             )

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from mmengine.config import ConfigDict
+from mmengine.utils import import_modules_from_strings
 
 from mmxconn.engine.checkpoints import open_checkpoint
 from mmxconn.errors import InputError
@@ -13,7 +14,8 @@ from mmxconn.models.weights import copy_weights
 from mmxconn.registry import MODELS
 
 # A `type` can name any Python callable, and mmcv evaluates NMS's. So a checkpoint may name only the
-# project's own models and these, whose constructors open no file and evaluate no text.
+# project's own models and these, whose constructors open no file and evaluate no text. Only dicts
+# are vetted, so our constructors copy settings with `**`: `dict(x)` would take a list of pairs too.
 _UPSTREAM_TYPES = {
     *("RPNHead", "AnchorGenerator", "DeltaXYWHBBoxCoder", "FPN", "PSPHead", "FCNHead", "ASPPHead"),
     *("ResNet", "ResNetV1c", "ResNetV1d", "ResNeXt", "UPerHead", "DepthwiseSeparableASPPHead"),
@@ -31,7 +33,6 @@ _FOR_TRAINING_ONLY = (
     "class_weight",  # mmseg's losses take a file's name here, and would unpickle the file
     "sampler",
     "batch_augments",
-    "_scope_",
 )
 
 
@@ -49,6 +50,8 @@ def _vetted(settings: Any, path: Path, trusted: bool) -> Any:
                 "build. If you trust the file, pass trust=True (--trust)."
             )
     kept = {key: value for key, value in settings.items() if key not in _FOR_TRAINING_ONLY}
+    if kept.get("_scope_") not in ("mmdet", "mmseg"):
+        kept.pop("_scope_", None)  # mmengine would import a package of that name
     return {key: _vetted(value, path, trusted) for key, value in kept.items()}
 
 
@@ -62,12 +65,18 @@ def load_model(
         raise InputError(f"{path}: not a checkpoint of a MultiTaskDetector that mmxconn trained")
     settings = _vetted(meta["model"], path, trust)
     del settings["type"]
-    precision = precision or ("fp32" if settings.get("precision") == "fp32" else "auto")
-    settings["precision"] = precision
-    (settings.get("roi_head") or {}).pop("precision", None)  # so that it takes the model's
-    if settings.get("decode_head"):  # mmseg's default loss warns of its own settings
+    roi_head = settings.get("roi_head") or {}
+    if precision or roi_head.get("precision") != "fp32":
+        roi_head.pop("precision", None)  # so that it takes the model's
+    settings["precision"] = precision or ("fp32" if settings.get("precision") == "fp32" else "auto")
+    if isinstance(settings.get("decode_head"), dict):  # mmseg's default loss warns of its settings
         settings["decode_head"]["loss_decode"] = dict(type="mmxconn.PixelCrossEntropyLoss")
-    model = MultiTaskDetector(**ConfigDict(settings))
+    if trust:  # some may hold only what training needed
+        import_modules_from_strings(meta.get("custom_imports"), allow_failed_imports=True)
+    try:
+        model = MultiTaskDetector(**ConfigDict(settings))
+    except (KeyError, TypeError, ImportError) as error:
+        raise InputError(f"{path}: its model cannot be built: {error}") from error
     copy_weights(model.state_dict(), checkpoint["state_dict"], path)
     tasks = [task for task in model.tasks if task in meta["classes"]]
     return model.eval(), ModelInfo(

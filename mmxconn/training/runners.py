@@ -102,6 +102,7 @@ def _checkpoint_meta(network: Network, starts: Iterable[Path | None]) -> dict[st
         source_scales=network.source_scales,
         image_scales=network.image_scales,
         pixel_range=network.pixel_range,
+        custom_imports=(network.runner.get("custom_imports") or {}).get("imports"),
         settings=flattened(network.settings),
         trained_on=torch.from_numpy(np.unique(np.concatenate(images))),
         unrecorded=sorted({name for meta in earlier for name in meta.get("unrecorded", ())}),

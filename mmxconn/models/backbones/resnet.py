@@ -37,7 +37,7 @@ class ResNetStream(AdoptedStream):
         frozen_blocks: int = 0,
         pretrained: str | None = IMAGENET,
     ) -> None:
-        settings = dict(network or dict(type="mmseg.ResNet", contract_dilation=True))
+        settings = dict(**network or dict(type="mmseg.ResNet", contract_dilation=True))
         # The weights come from `pretrained`, which loads in full or not at all.
         settings.update(depth=depth or settings.get("depth", 50), init_cfg=None, pretrained=None)
         if dilated:
@@ -99,7 +99,7 @@ class CrossConnectedResNet(TwoStreams):
                 common.update(depth=depth, dilated=dilated)
             return ResNetStream(**{**common, **own})
 
-        connection = dict(connection or {})
+        connection = dict(**connection or {})
         if str(connection.get("type", "CrossConnection")).endswith("CrossConnection"):
             # VGG's 0.001 would change ResNet-50's ImageNet features by a quarter, and more where
             # one network's maps are the larger. The gradient doesn't shrink with the weights.

@@ -90,7 +90,7 @@ class DetectionBranch(Branch):
         self.neck: Any = None
         self.map_shapes = maps
         if neck is not None:
-            neck = ConfigDict(copy.deepcopy(neck))
+            neck = ConfigDict(**copy.deepcopy(neck))
             complete_neck(neck, "model.neck", maps)
             self.neck = build_in_own_scope(MODELS, neck)
             self.map_shapes = _shapes_after(self.neck, maps)

@@ -1,6 +1,7 @@
 """From a decode head's logits to a label for each pixel of the original image."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -14,9 +15,14 @@ _VALUES_AT_ONCE = 2**24
 _PIXELS_AT_ONCE = 2**22
 
 
-def class_logits(output: Tensor | Sequence[Tensor]) -> Tensor:
-    """Of a decode head's output. `DAHead` and `EncHead` add more to it, for their losses."""
-    return output if isinstance(output, Tensor) else output[0]
+def class_logits(head: Any, output: Tensor | Sequence[Tensor]) -> Tensor:
+    """One for each class. `DAHead` and `EncHead` add more to their output, for their losses."""
+    logits = output if isinstance(output, Tensor) else output[0]
+    if head.out_channels > 1:
+        return logits
+    # mmseg's binary form: the second class wins where its sigmoid is above the head's threshold.
+    bar = torch.tensor(head.threshold).logit(eps=1e-7).item()
+    return torch.cat([torch.full_like(logits, bar), logits], dim=1)
 
 
 @torch.no_grad()

@@ -35,7 +35,7 @@ class SegmentationBranch(Branch):
 
     def __init__(self, maps: Shapes, classes: Sequence[str] | None, *, decode_head: dict) -> None:
         super().__init__(classes)
-        settings = ConfigDict(copy.deepcopy(decode_head))
+        settings = ConfigDict(**copy.deepcopy(decode_head))
         complete_decode_head(settings, "model.decode_head", maps)
         set_classes(settings, "model.decode_head", classes)
         with warnings.catch_warnings():
@@ -69,14 +69,14 @@ class SegmentationBranch(Branch):
                 align_corners=self.head.align_corners,
             )
             logits = apply_to(logits, _is_map, resize)
-            chosen = likeliest(class_logits(logits), allowed)
+            chosen = likeliest(class_logits(self.head, logits), allowed)
             logits = apply_to(logits, _is_map, partial(pooled, allowed=allowed, chosen=chosen))
             plain = chosen[:, 0]
         masks = plain.masked_fill(is_blank, IGNORED).split(1)
         return logits, [DetDataSample(gt_sem_seg=PixelData(data=mask)) for mask in masks]
 
     def outputs(self, features: Maps, run: Run) -> dict[str, Any]:
-        return {"logits": [[class_logits(run(self.head, features)).float()]]}
+        return {"logits": [[class_logits(self.head, run(self.head, features)).float()]]}
 
     def unpadded(
         self, outputs: dict[str, Any], padded: Sequence[int], size: Sequence[int]

@@ -78,8 +78,8 @@ class MultiTaskDetector(BaseModel):
         if not isinstance(size_divisor, int) or size_divisor < 1:
             raise InputError(f"size_divisor is {size_divisor!r}; expected a whole number above 0")
         self.seg_weight, self.precision, self.size_divisor = seg_weight, precision, size_divisor
-        self.train_cfg, self.test_cfg = ConfigDict(train_cfg or {}), ConfigDict(test_cfg or {})
-        self.backbone = build_in_own_scope(MODELS, ConfigDict(backbone))
+        self.train_cfg, self.test_cfg = ConfigDict(**train_cfg or {}), ConfigDict(**test_cfg or {})
+        self.backbone = build_in_own_scope(MODELS, ConfigDict(**backbone))
         shapes, classes = getattr(self.backbone, "map_shapes", {}), classes or {}
         heads = {"det": rpn_head, "seg": decode_head}
         self.tasks = tuple(task for task, head in heads.items() if head is not None)

@@ -107,3 +107,11 @@ def test_the_dice_term_is_a_mean_over_the_classes_that_the_batch_has():
     entropy = -(math.log(0.1) + 2 * math.log(0.4)) / 3
     scores = (2 * 0.1 + 1) / (0.3 + 1 + 1), (2 * 0.8 + 1) / (1.2 + 2 + 1)
     assert value == pytest.approx(entropy + 2 * (1 - sum(scores) / 2))
+
+
+def test_a_head_with_one_logit_labels_by_its_threshold():
+    head = dict(SEGMENTERS["FCNHead"]["decode_head"], out_channels=1, threshold=0.3)
+    branch = model_with(dict(decode_head=head), classes=dict(seg=["land", "sea"])).branches["seg"]
+    logits, (_, data) = torch.tensor([[[[0.1, 0.29, 0.31, 0.9]]]]).logit(), sample(size=(1, 4))
+    branch.predict(branch.outputs((), lambda *_: logits), [data])
+    assert data.pred_sem_seg.data.tolist() == [[[0, 0, 1, 1]]]

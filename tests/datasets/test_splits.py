@@ -9,6 +9,7 @@ from mmxconn.datasets.base import SPLITS
 from mmxconn.datasets.contents import files_checked_once
 from mmxconn.datasets.splits.copies import original_names
 from mmxconn.datasets.splits.groups import Groups
+from mmxconn.datasets.splits.likeness import likeness
 from mmxconn.datasets.splits.lots import fold, hold_out
 from mmxconn.datasets.splits.named import split_in_name
 from mmxconn.errors import InputError
@@ -143,6 +144,15 @@ def test_the_users_word_for_a_flat_folder_keeps_each_series_whole(album):
     assert [len(splits_of(splits, start)) for start in "abcde"] == [1] * 5
 
 
+def test_a_few_photos_are_not_taken_for_a_video():
+    """Each is a random mix of three patterns, so that many pairs look alike by chance."""
+    random = np.random.default_rng(0)
+    patterns = random.normal(size=(3, 256))
+    sets = (random.normal(size=(8, 3)) @ patterns for _ in range(300))
+    seen = [likeness(series("{}", 8), lambda name, each=each: each[int(name)]) for each in sets]
+    assert np.mean([each.flows for each in seen]) < 0.01
+
+
 def test_a_class_of_one_video_trains_and_the_user_is_told(album, logged):
     for video in range(5):
         album.add(series(f"video{video}/{{}}", 4), label=int(video == 2))
@@ -182,6 +192,7 @@ def test_spellings_of_splits(split, names):
         (dict(train={"train", "val"}, test={"test"}), {}),
         (dict(bus={"train", "val"}, test={"test"}), {}),
         (dict(roads_train={"train"}, roads_val={"val"}, roads_test={"test"}), {}),
+        (dict(train_frames={"train"}, val_frames={"val"}, test_public={"test"}), {}),
         (dict(crash_test=set(SPLITS)), {}),
         (dict(train=set(SPLITS)), {}),
         (dict(val=set(SPLITS)), {}),
@@ -217,6 +228,7 @@ def test_a_test_folder_of_empty_label_files_is_unlabelled(album):
         ["a/p1", "a/p1_flip", "a/p1_rot90_blur", "a/p1 - Copy (2)", "a/aug_3_p1", "a/p1_sepia"],
         ["a/p1_aug0", "a/p1_aug_1", "a/p1_original"],
         ["a/p1", "augmented/p1_hflip", "augmented/aug_p1"],
+        ["a/p1", "flipped/p1", "aug_2/a/p1", "a/Augmented/p1"],
     ],
 )
 def test_copies_have_their_originals_name(copies):

@@ -18,7 +18,7 @@ from mmxconn.datasets.formats.boxes.box_tables import ANY_CLASS
 from mmxconn.datasets.formats.masks import IGNORED, read_mask_instances
 from mmxconn.datasets.formats.video_frames import read_video_frame
 from mmxconn.datasets.listing import Findings
-from mmxconn.datasets.splits.splitting import Splitting
+from mmxconn.datasets.splits.splitting import Splitting, has_labels
 from mmxconn.errors import InputError
 from mmxconn.registry import DATASETS
 
@@ -70,6 +70,8 @@ class FolderDataset(FrameDataset):
                     "or False, and `images`, `only`, `test` and the suffixes are left out."
                 )
             layout = Layout.of_export(root / Path(data).expanduser(), boxes, masks)
+            if mask_classes and masks is None and not layout.parts[0].masks:
+                raise InputError(f"{data} gives boxes alone; mask_classes needs masks=True")
         elif images:
             paths = dict(images=images, boxes=boxes, masks=masks, only=only)
             layout = Layout.of_paths(
@@ -153,6 +155,12 @@ class FolderDataset(FrameDataset):
                 self.mask_labels = {0: labels[0], IGNORED: labels[1]}
         if is_listed_apart:
             rows = np.arange(len(self.listing))
+            if len(rows) and not self.faults and not has_labels(self.listing, rows):
+                where = self._layout.test_parts[0]
+                raise InputError(
+                    f"{where.boxes or where.masks}: has no object in any of the {len(rows)} test "
+                    "images. Give `test` labelled images, or leave it out."
+                )
         else:
             rows = self._splitting.rows(self, self.listed(test_set=True) if self._test else None)
         if not len(rows) and not self.faults and (self.split != "val" or not len(self.listing)):

@@ -37,13 +37,16 @@ class Layout:
     def of_paths(
         cls, root: Path, paths: Mapping[str, Any], test: Mapping[str, Any] | None, **suffixes: Any
     ) -> "Layout":
-        if not set(test or ()) <= set(paths):
-            raise InputError(f"`test` has {list(test or ())}; it takes {list(paths)}")
+        if test and not (isinstance(test, Mapping) and set(test) <= set(paths)):
+            raise InputError(f"`test` is {test!r}; expected a dict with some of {list(paths)}")
         parts = []
         for each in (paths, {**paths, **test}) if test else (paths,):
             each = {**each, "masks": each["boxes"] if each["masks"] is True else each["masks"]}
             if each["boxes"] is True or (paths["masks"] is True and not each["masks"]):
                 raise InputError(f"the dataset of {each['images']} needs a path as its `boxes`")
+            for key, path in each.items():
+                if path and not isinstance(path, str | os.PathLike):
+                    raise InputError(f"`{key}` is {path!r}; expected one path")
             found: Any = {key: root / Path(path).expanduser() for key, path in each.items() if path}
             parts.append(Locations(**found, **suffixes))
         return cls(parts[:1], parts[1:])

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from mmxconn.datasets.folder.locations import Locations
-from mmxconn.datasets.formats.boxes.format_of import SUFFIXES, format_of_file
+from mmxconn.datasets.formats.boxes.format_of import format_of_file
 from mmxconn.datasets.formats.file_names import IMAGE_SUFFIXES, files_in
 from mmxconn.datasets.formats.masks import JPEG_SUFFIXES, MASK_SUFFIXES, read_mask_values
 from mmxconn.datasets.subsample import evenly_spaced
@@ -37,8 +37,7 @@ def find_mask_files(where: Locations) -> list[Path] | None:
     ]
     if masks := _first_of_each(groups, MASK_SUFFIXES):
         return masks
-    labels = (path for path in files if path.suffix.lower() in SUFFIXES.values())
-    if not where.mask_suffix and any(map(format_of_file, labels)):
+    if not where.mask_suffix and any(map(format_of_file, files)):
         return None
     return _first_of_each(groups, JPEG_SUFFIXES)
 

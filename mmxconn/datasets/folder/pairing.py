@@ -37,11 +37,8 @@ class Pairing:
     def __init__(
         self, where: Locations, labels: Labels, findings: Findings, videos: Collection[Path] = ()
     ) -> None:
-        self.faults, self._warnings, self._facts = (
-            findings.faults,
-            findings.warnings,
-            findings.facts,
-        )
+        self.faults, self._warnings = findings.faults, findings.warnings
+        self._facts = findings.facts
         self._where, self._labels = where, labels
         mask_files = find_mask_files(where)
         self._has_outlines = mask_files is None
@@ -141,9 +138,9 @@ class Pairing:
         """The stem `a.png` is that of `a.png.jpg` if there is one, and else names `a.png`."""
         if self._image_suffix and not name_key(name).endswith(self._image_suffix):
             name = name_key(name) + self._image_suffix
-        if is_stem:
+        for each in (f"{name}.jpg",) if is_stem else (name, f"{name}.jpg"):
             with suppress(AbsentImageError):
-                return self._index.find(f"{name}.jpg", place)
+                return self._index.find(each, place)
         return self._index.find(name, place)
 
     def _attach(self, labels: dict, name: str, place: str, label: object, is_stem: bool) -> None:

@@ -1,17 +1,14 @@
 """A whole dataset as a tool exports it: where its images and labels lie, for each split."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from mmxconn.datasets.formats.boxes.format_of import format_of_file
+from mmxconn.datasets.formats.boxes.format_of import format_of_file, is_split_list
+from mmxconn.datasets.formats.file_names import walk
 from mmxconn.datasets.formats.input_files import InputFile
-from mmxconn.datasets.formats.yolo.description import (
-    SPLIT_KEYS,
-    YAML_SUFFIXES,
-    YoloDescription,
-    labels_folder,
-)
+from mmxconn.datasets.formats.yolo.description import YAML_SUFFIXES, YoloDescription, labels_folder
+from mmxconn.datasets.splits.named import split_in_name
 from mmxconn.errors import InputError
 
 _MASK_CLASSES = "_classes.csv"  # Roboflow's, beside NAME.jpg and NAME_mask.png
@@ -24,8 +21,7 @@ _LAYOUTS = (
     ("image_2", "label_2"),  # KITTI
     ("JPEGImages", "Annotations"),  # Pascal VOC
 )
-_SPLIT_FOLDERS = {**SPLIT_KEYS, "training": "train", "testing": "test"}
-_LABEL_SUFFIXES = (".xml", ".json", ".txt")
+_FOLDERS_OF_LISTS = ("ImageSets/Main", ".")  # VOC's, Darknet's
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,7 +56,7 @@ def find_export(path: Path) -> Export:
     described = [each for each in map(YoloDescription.read, files) if each.entries()]
     if len(described) > 1:
         raise InputError(f"{path}: give one of {[each.path.name for each in described]} as `data`")
-    return _from_yaml(described[0]) if described else _from_folders(path)
+    return _from_yaml(described[0]) if described else _from_coco(path) or _from_folders(path)
 
 
 def _from_yaml(description: YoloDescription) -> Export:
@@ -86,9 +82,10 @@ def _from_yaml(description: YoloDescription) -> Export:
 
 def _yolo_part(split: str, place: Path, description: YoloDescription) -> Part:
     if place.is_dir():
-        images, only = place / "images" if (place / "images").is_dir() else place, None
+        images = place / "images" if (place / "images").is_dir() else place
     else:
-        images, only = _folder_of_list(place, description), place
+        images = _folder_of_list(place, description)
+    only = None if place.is_dir() else place
     images = Path(os.path.normpath(images))
     labels = labels_folder(images)
     return Part(split=split, images=images, labels=labels if labels.is_dir() else images, only=only)
@@ -108,36 +105,56 @@ def _folder_of_list(path: Path, description: YoloDescription) -> Path:
 
 
 def _holds_labels(path: Path) -> bool:
-    files = [path] if path.is_file() else path.rglob("[!.]*")
-    candidates = (each for each in files if each.suffix.lower() in _LABEL_SUFFIXES)
-    return any(each.is_file() and format_of_file(each) for each in candidates)
+    return any(format_of_file(Path(each)) for each in (walk(path) if path.is_dir() else [path]))
+
+
+def _from_coco(root: Path) -> Export | None:
+    """A file for each split, as in COCO itself: `annotations/instances_NAME.json` is for `NAME/`
+    or `images/NAME/`. Else `train.json` and the others share `images/`."""
+    own, shared, skipped = [], [], []
+    for labels in sorted([*root.glob("[!.]*.json"), *root.glob("[Aa]nnotations/[!.]*.json")]):
+        name = labels.stem.removeprefix("instances_")
+        split = split_in_name(name)
+        if (split or name != labels.stem) and format_of_file(labels) == "coco":
+            if images := next(filter(Path.is_dir, [root / name, root / "images" / name]), None):
+                own.append(Part(split=split, images=images, labels=labels))
+            else:
+                skipped.append(f"{labels}: its images' folder {name} was not found")
+                shared.append(Part(split=split, images=root / "images", labels=labels))
+    if own:
+        return Export(parts=own, skipped=skipped)
+    return Export(parts=shared) if shared and (root / "images").is_dir() else None
 
 
 def _from_folders(root: Path) -> Export:
-    folders: list[tuple[str | None, Path]] = [
-        (_SPLIT_FOLDERS[each.name.lower()], each)
-        for each in sorted(root.iterdir())
-        if each.name.lower() in _SPLIT_FOLDERS and each.is_dir()
-    ]
-    parts, skipped = [], []
-    has_masks = any((each / _MASK_CLASSES).is_file() for each in (root, *dict(folders).values()))
-    for split, folder in folders or [(None, root)]:
-        layouts = ((folder / images, folder / labels) for images, labels in _LAYOUTS)
-        images, labels = next(
-            (pair for pair in layouts if all(map(Path.exists, pair))), (folder, folder)
-        )
-        if not has_masks and not _holds_labels(labels):
-            skipped.append(f"{folder}: has no labels")
-            continue
-        lists = {name: folder / "ImageSets/Main" / f"{name}.txt" for name in SPLIT_KEYS}  # VOC's
-        parts += [
-            Part(split=SPLIT_KEYS[name], images=images, labels=labels, only=path)
-            for name, path in lists.items()
-            if split is None and lists["train"].is_file() and path.is_file()
-        ] or [Part(split=split, images=images, labels=labels)]
-    if not any(part.split in (None, "train") for part in parts):
-        raise InputError(
-            f"{root}: expected a data.yaml, or labelled images in a folder such as train/. For "
-            "another layout, give `images` with `boxes` or `masks`."
-        )
+    named = [each for each in sorted(root.iterdir()) if split_in_name(each.name) and each.is_dir()]
+    found = {folder: _part_in(folder, split_in_name(folder.name)) for folder in named}
+    parts = [part for part in found.values() if part]
+    skipped = [f"{folder}: has no labels" for folder, part in found.items() if not part]
+    if not any(part.split == "train" for part in parts):
+        if not (whole := _part_in(root, None)):
+            raise InputError(
+                f"{root}: expected a data.yaml, or labelled images in a folder such as train/. "
+                "For another layout, give `images` with `boxes` or `masks`."
+            )
+        lists = _split_lists(root).items()
+        parts, skipped = [replace(whole, split=s, only=only) for s, only in lists] or [whole], []
+    has_masks = (parts[0].labels / _MASK_CLASSES).is_file()
     return Export(parts=parts, mask_suffix="_mask" * has_masks, skipped=skipped)
+
+
+def _part_in(folder: Path, split: str | None) -> Part | None:
+    layouts = ((folder / images, folder / labels) for images, labels in _LAYOUTS)
+    images, labels = next((pair for pair in layouts if all(map(Path.exists, pair))), (folder,) * 2)
+    is_labelled = (labels / _MASK_CLASSES).is_file() or _holds_labels(labels)
+    return Part(split=split, images=images, labels=labels) if is_labelled else None
+
+
+def _split_lists(root: Path) -> dict[str, Path]:
+    for folder in _FOLDERS_OF_LISTS:
+        lists = filter(is_split_list, sorted((root / folder).glob("*.txt")))
+        # In this order, 'trainval' stands in for 'train' only where that is absent.
+        by_split = {split_in_name(path.stem) or "train": path for path in reversed(list(lists))}
+        if "train" in by_split and len(by_split) > 1:
+            return dict(sorted(by_split.items(), key=lambda pair: pair[0] != "train"))
+    return {}

@@ -6,9 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mmxconn.datasets.formats.boxes.box_tables import (
-    ImageId,
-)
+from mmxconn.datasets.formats.boxes.box_tables import ImageId
 from mmxconn.errors import InputError
 
 

@@ -14,6 +14,9 @@ _MARKS = re.compile(
     rf"|^(aug|augmented|flipped|rotated)\d*[-_]|([-_ .]+({_WORDS})([-_ ]?\(?\d+\)?)?)+$",
     re.IGNORECASE,
 )
+_FOLDER_OF_COPIES = re.compile(
+    r"(?<![^/])(aug|augmented|augmentations?|[hv]?flip|flipped|mirrored|rotated)[-_\d]*/", re.I
+)
 _LAST_PART = re.compile(r"[-_ .]+[^-_ .]*$")
 
 
@@ -25,10 +28,10 @@ def is_too_common(count: int, total: int) -> bool:
 def original_names(names: Sequence[str]) -> list[str]:
     """Each image's name without the marks of a copy. The original itself needn't be there."""
     names = [_ROBOFLOW.sub("", name) if ".rf." in name else name for name in names]
-    present = set(names)
-    paths = [name.rpartition("/") for name in names]
+    present = {name for name in names if not _FOLDER_OF_COPIES.search(name)}
     stems = Counter(name.rpartition("/")[2] for name in present)
-    only_one = {stem: folder + slash + stem for folder, slash, stem in paths if stems[stem] == 1}
+    only_one = {stem: name for name in present if stems[stem := name.rpartition("/")[2]] == 1}
+    paths = [_FOLDER_OF_COPIES.sub("", name).rpartition("/") for name in names]
 
     def original(folder: str, own: str) -> str:
         stem = shorter = _MARKS.sub("", own) or own
@@ -36,7 +39,7 @@ def original_names(names: Sequence[str]) -> list[str]:
         while shorter != (shorter := _LAST_PART.sub("", shorter)):
             if folder + shorter in present and any(map(str.isdigit, shorter)):
                 stem = shorter
-        if stem == own or folder + stem in present:
+        if folder + stem in present:
             return folder + stem
         return only_one.get(stem, folder + stem)  # copies often have a folder of their own
 

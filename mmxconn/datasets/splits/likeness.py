@@ -35,15 +35,15 @@ def likeness(names: Sequence[str], thumbnail_of: Callable[[str], Sequence[int]])
     """`names` are in their order. Which are looked at barely changes as others come and go."""
     if len(names) < _FEWEST_FRAMES:
         return Likeness()
-    later = min(_LATER, len(names) * 2 // 3)
-    firsts = heapq.nsmallest(
-        _SAMPLES[-1], range(len(names) - later), key=lambda n: digest(names[n])
-    )
+    later = min(_LATER, len(names) // 2)
+    firsts = heapq.nsmallest(_SAMPLES[-1], range(len(names) - 1), key=lambda n: digest(names[n]))
     for count in _SAMPLES:
         samples = []
         for first in firsts[:count]:
+            # Round the end, or a short series would have too few samples to outweigh chance.
+            rows = (first, first + 1, (first + later) % len(names))
             with suppress(InputError):  # reported when the frame is loaded
-                samples.append([thumbnail_of(names[first + gap]) for gap in (0, 1, later)])
+                samples.append([thumbnail_of(names[row]) for row in rows])
         if not samples:
             return Likeness()
         pixels = np.array(samples, float)
@@ -52,6 +52,7 @@ def likeness(names: Sequence[str], thumbnail_of: Callable[[str], Sequence[int]])
         near, far = np.abs(pixels[:, 1:] - pixels[:, :1]).mean(axis=(0, 2))
         if not 0.35 * far < near < 0.9 * far:  # plain enough without decoding more
             break
-    # Driving, filmed at a frame a second, gives about 0.6, and photos about 1. Few samples stray.
-    most = 0.7 if len(samples) >= _SAMPLES[0] else 0.55
-    return Likeness(flows=near < most * far, is_still=near < 0.3 * contrast)
+    if len(names) <= _LATER:  # so few photos may be in an order of likeness by chance
+        far = min(far, 0.7 * contrast)
+    # Driving, filmed at a frame a second, gives about 0.6, and photos about 1.
+    return Likeness(flows=near < 0.7 * far, is_still=near < 0.3 * contrast)

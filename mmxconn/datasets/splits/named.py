@@ -1,7 +1,6 @@
 """What a folder is, where its name or the user says so."""
 
 import re
-from collections import defaultdict
 from collections.abc import Collection, Mapping
 from fnmatch import fnmatchcase
 from itertools import accumulate
@@ -31,18 +30,11 @@ def split_in_name(folder: str) -> str | None:
 
 
 def splits_in_names(folders: Collection[str]) -> dict[str, str]:
-    """Also 'roads-train' and 'roads-val', though not a 'crash_test' that has no such sibling."""
-    splits = {folder: split for folder in folders if (split := split_in_name(folder))}
-    families: dict[str, dict[str, str]] = defaultdict(dict)
-    for folder in set(folders) - set(splits):
-        for gap in re.finditer(r"[-_ ]", folder):
-            if split := split_in_name(folder[gap.end() :].partition("/")[0]):
-                families[folder[: gap.end()]][folder] = split
-                break
-    for family in families.values():
-        if len(set(family.values())) > 1:
-            splits |= family
-    return splits
+    """Also 'roads-train' and 'val_frames', though not a 'crash_test' beside no other split."""
+    whole = {folder: split for folder in folders if (split := split_in_name(folder))}
+    words = {folder: split_in_name(re.sub(r"[-_ ]", "/", folder)) for folder in folders}
+    splits = {folder: split for folder, split in words.items() if split} | whole
+    return splits if len(set(splits.values())) > 1 else whole
 
 
 def stated_kinds(

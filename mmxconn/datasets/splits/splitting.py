@@ -46,6 +46,14 @@ class Splitting:
         return np.flatnonzero(splits == SPLITS.index(dataset.split))
 
 
+def has_labels(listing: Listing, rows: np.ndarray) -> bool:
+    """Whether any of the frames has a box, a mask file, or an outline beside the background's."""
+    return any(
+        frame.get("instances") or "seg_map_path" in frame or frame.get("outlines", [])[1:]
+        for frame in map(listing.frame, rows)
+    )
+
+
 class _Division:
     """`splits` has the split of each frame of the dataset's listing."""
 
@@ -80,11 +88,11 @@ class _Division:
             for folder, own in zip(self._folders, self._listing.column("split"), strict=True)
         )
         named = np.array([SPLITS.index(name) for name in names], int)
-        if self._dataset.tasks == ("det",):
-            labelled = set(named[self._listing.box_frames()].tolist())
-            for split in sorted(set(named.tolist()) - labelled - {TRAIN}) if labelled else ():
-                named[named == split] = UNUSED
-                self._warn(f"has no box in its {SPLITS[split]} images, so they are left out.")
+        present = np.unique(named).tolist()
+        labelled = [n for n in present if has_labels(self._listing, np.flatnonzero(named == n))]
+        for split in sorted({*present} - {*labelled, TRAIN}) if labelled else ():
+            named[named == split] = UNUSED
+            self._warn(f"has no object in its {SPLITS[split]} images, so they are left out.")
         if not (named == TRAIN).any():  # as with 'test1' and 'test2', which are just videos
             named[named != UNUSED] = TRAIN
         return named

@@ -10,6 +10,7 @@ from PIL import Image
 from pycocotools import mask as coco_mask
 
 from mmxconn.datasets import CityscapesDataset, FolderDataset
+from mmxconn.datasets.base import SPLITS
 from mmxconn.datasets.folder.label_faults import label_faults
 from mmxconn.datasets.formats.media import open_media
 from mmxconn.errors import InputError
@@ -234,6 +235,87 @@ def test_vocs_own_split_lists_are_kept(tmp_path):
         write(tmp_path / f"ImageSets/Main/{split}.txt", stem)
     splits = (load(tmp_path, split, data=".") for split in ("train", "test", "val"))
     assert [frame["img_id"] for split in splits for frame in split.frames()] == ["a", "b", "c"]
+
+
+def stems_by_split(root, **options):
+    datasets = (FolderDataset(data_root=str(root), split=split, **options) for split in SPLITS)
+    return ["".join(frame["img_id"][-1] for frame in each.frames()) for each in datasets]
+
+
+@pytest.mark.parametrize(
+    ("images", "labels"),
+    [
+        ("{}2017", "annotations/instances_{}2017.json"),
+        ("images/{}", "annotations/instances_{}.json"),
+        ("images", "annotations/{}.json"),
+        ("{}", "{}.json"),
+    ],
+)
+def test_a_coco_file_for_each_split(tmp_path, images, labels):
+    for split, stem in zip(SPLITS, "abc", strict=True):
+        write(tmp_path / images.format(split) / f"{stem}.jpg")
+        write(tmp_path / labels.format(split), coco([f"{stem}.jpg"]))
+        write(tmp_path / f"annotations/captions_{split}2017.json", dict(images=[]))
+    assert stems_by_split(tmp_path, data=".") == ["a", "b", "c"]
+
+
+def test_vocs_trainval_list_stands_in_for_train(tmp_path):
+    for stem in ("a", "b.png", "c"):
+        write(tmp_path / f"JPEGImages/{stem}.jpg")
+        write(tmp_path / f"Annotations/{stem}.xml", voc())
+    write(tmp_path / "ImageSets/Main/trainval.txt", "b.png\nc")
+    write(tmp_path / "ImageSets/Main/test.txt", "a")
+    assert stems_by_split(tmp_path, data=".", val_share=0) == ["gc", "", "a"]
+
+
+@pytest.mark.parametrize("has_yaml", [False, True])
+def test_lists_of_images_are_not_taken_for_labels(tmp_path, has_yaml):
+    for name in ("x/a", "y/b", "y/c", "x/test"):
+        write(tmp_path / f"{name}.jpg")
+        write(tmp_path / f"{name}.txt", yolo())
+    write(tmp_path / "train.txt", "data/x/a.jpg\ndata/y/b.jpg")
+    write(tmp_path / "valid.txt", "data/x/test.jpg\ndata/y/c.jpg")
+    write(tmp_path / "obj.names", "mat\ncat")
+    if has_yaml:
+        write(tmp_path / "data.yaml", dict(train="train.txt", val="valid.txt", names=NAMES))
+    assert stems_by_split(tmp_path, data=".", val_share=0) == ["ab", "", "tc"]
+    assert boxes_of(load(tmp_path, "val", data=".")) == set(SCENE)
+
+
+def test_one_folder_of_images_on_another_machine(tmp_path):
+    for name, content in {"images/a.jpg": None, "labels/a.txt": yolo(), "test/b.jpg": None}.items():
+        write(tmp_path / name, content)
+    assert len(load(tmp_path, data=".", box_classes=NAMES)) == 1
+    write(tmp_path / "data.yaml", dict(train="/content/pets/images", names=NAMES))
+    assert len(load(tmp_path, data=".")) == 1
+    write(tmp_path / "data.yaml", dict(train="../train/images", names=NAMES))
+    with pytest.raises(InputError, match="was not found"):
+        load(tmp_path, data=".")
+
+
+@pytest.mark.parametrize("tasks", [dict(), dict(masks=True), dict(masks=True, boxes=False)])
+def test_a_test_set_without_any_object_is_not_scored(tmp_path, tasks):
+    write_export(tmp_path, "coco")
+    write(tmp_path / "test/_annotations.coco.json", coco(["test0.jpg"], []))
+    assert stems_by_split(tmp_path, data=".", **tasks)[2] == "01"
+    train, test = (dict(images=s, boxes=f"{s}/_annotations.coco.json") for s in ("train", "test"))
+    with pytest.raises(InputError, match=r"coco\.json: has no object in any of the 1 test"):
+        load(tmp_path, "test", test=test, **train)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (dict(images=["a", "b"]), "expected one path"),
+        (dict(test="test.txt"), "expected a dict"),
+        (dict(box_classes=["Cats", "Mats"]), "unknown class 'mat'"),
+        (dict(images=None, boxes=None, data=".", mask_classes=NAMES), "needs masks=True"),
+    ],
+)
+def test_settings_that_cannot_be_meant(tmp_path, options, message):
+    write_export(tmp_path, "lists")
+    with pytest.raises(InputError, match=message):
+        load(tmp_path, **dict(images="images", boxes="labels") | options)
 
 
 def test_kittis_unlabelled_testing_folder_is_skipped(tmp_path, warnings):

@@ -183,7 +183,7 @@ def test_yolos_kind_is_decided_for_the_dataset(read, files, corners):
     assert read(files, names=["a"])[0].boxes[0].corners == pytest.approx(corners)
 
 
-@pytest.mark.parametrize("rest", [".4 .5 .6 .45", ".4 .5 1 .6 .5 1", ".9 1"])
+@pytest.mark.parametrize("rest", [".4 .5 .6 .45", ".4 .5 1 .6 .5 1", ".4 .5 .9 .6 .5 .8", ".9 1"])
 def test_yolo_rows_that_fit_two_kinds_are_refused_until_told(read, rest):
     files = yolo(f"{BOX} {rest}")
     with pytest.raises(InputError, match=r"could be outlines.*box_format"):

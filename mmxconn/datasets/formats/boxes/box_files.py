@@ -9,7 +9,7 @@ from mmxconn.datasets.formats.boxes.bird_text import read_bird_text
 from mmxconn.datasets.formats.boxes.box_tables import ANY_CLASS, GroundTruth
 from mmxconn.datasets.formats.boxes.citypersons import read_citypersons_mat
 from mmxconn.datasets.formats.boxes.coco_json import read_coco, read_coco_names
-from mmxconn.datasets.formats.boxes.format_of import SUFFIXES, format_of_folder
+from mmxconn.datasets.formats.boxes.format_of import SUFFIXES, format_of_folder, is_label_text
 from mmxconn.datasets.formats.boxes.image_boxes import ImageBoxes, LabelledBox
 from mmxconn.datasets.formats.boxes.kitti_text import read_kitti_text
 from mmxconn.datasets.formats.boxes.pennfudan import read_pennfudan
@@ -18,7 +18,7 @@ from mmxconn.datasets.formats.file_names import files_in
 from mmxconn.datasets.formats.shapes.cvat_xml import read_cvat_names, read_cvat_xml
 from mmxconn.datasets.formats.shapes.labelme_json import read_labelme_json
 from mmxconn.datasets.formats.yolo.description import YoloDescription
-from mmxconn.datasets.formats.yolo.folder import YOLO_KINDS, YoloFolder, is_label_file
+from mmxconn.datasets.formats.yolo.folder import YOLO_KINDS, YoloFolder
 from mmxconn.errors import InputError
 
 _FORMAT_OF_ONE_FILE = {".json": "coco", ".mat": "citypersons", ".txt": "birds", ".xml": "cvat"}
@@ -65,7 +65,7 @@ class BoxFiles:
             yolo = YoloFolder(root, files, class_names, also_known, *options)
         if root.is_dir():
             files = [path for path in files if path.suffix.lower() == SUFFIXES[format]]
-            files = list(filter(is_label_file, files)) if SUFFIXES[format] == ".txt" else files
+            files = list(filter(is_label_text, files)) if SUFFIXES[format] == ".txt" else files
         if not files:
             raise InputError(f"{root}: holds no {SUFFIXES[format]} files of {format} boxes")
         return cls(root, format, files, with_outlines, crowds, yolo)

@@ -1,5 +1,6 @@
 """Tells a label file's format from how it starts."""
 
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -28,19 +29,32 @@ _SIGNS = {
     "coco": r'"(images|annotations|categories|licenses)"\s*:',
 }
 _HEAD_BYTES = 4096
+_SPLIT_LISTS = ("train", "trainval", "val", "valid", "validation", "test")
 
 
 def format_of_file(path: Path) -> str | None:
+    fitting = [name for name in _SIGNS if SUFFIXES[name] == path.suffix.lower()]
+    if not fitting or not os.access(path, os.R_OK):  # named when it is read
+        return None
     with path.open("rb") as file:
         head = file.read(_HEAD_BYTES).decode("utf-8-sig", "replace")
-    fitting = (name for name in _SIGNS if SUFFIXES[name] == path.suffix.lower())
     return next((name for name in fitting if re.search(_SIGNS[name], head, re.MULTILINE)), None)
+
+
+def is_split_list(path: Path) -> bool:
+    """A text file that names a split's images, and is not the labels of a `test.jpg`."""
+    return path.stem.lower() in _SPLIT_LISTS and not format_of_file(path)
+
+
+def is_label_text(path: Path) -> bool:
+    is_other = path.name.lower() == "classes.txt" or path.name.startswith("README")
+    return not is_other and not is_split_list(path)
 
 
 def format_of_folder(files: Sequence[Path]) -> str:
     """A folder may hold its labels twice, as a tool saved them and converted. Either will do."""
     groups = [
-        [path for path in files if path.suffix.lower() == suffix and path.is_file()]
+        [path for path in files if path.suffix.lower() == suffix]
         for suffix in (".xml", ".txt", ".json")
     ]
     for group in groups:

@@ -15,7 +15,7 @@ YAML_SUFFIXES = (".yaml", ".yml")
 # From labelImg and Label Studio; Roboflow; CVAT and Darknet
 _LIST_NAMES, _LIST_SUFFIX = ("classes.txt", "_darknet.labels"), ".names"
 _USUAL_YAML_STEMS = ("data", "dataset")
-SPLIT_KEYS = dict(train="train", val="val", valid="val", validation="val", test="test")
+_SPLIT_KEYS = dict(train="train", val="val", valid="val", validation="val", test="test")
 
 
 @dataclass(frozen=True)
@@ -44,9 +44,9 @@ class YoloDescription:
     def entries(self) -> list[tuple[str, str]]:
         """Each split, with a folder of images or a list of them, as written."""
         return [
-            (SPLIT_KEYS[key.lower()], entry)
+            (_SPLIT_KEYS[key.lower()], entry)
             for key, value in self.fields.items()
-            if key.lower() in SPLIT_KEYS
+            if key.lower() in _SPLIT_KEYS
             for entry in (value if isinstance(value, list) else [value])
             if isinstance(entry, str) and entry not in ("", "~", "null", "Null", "None")
         ]
@@ -57,7 +57,9 @@ class YoloDescription:
         here, written = self.path.absolute().parent, entry.replace("\\", "/")
         root = here / str(self.fields.get("path") or "").replace("\\", "/")
         parts = PurePosixPath(written).parts
-        ends = [here.joinpath(*parts[n:]) for n in range(1, len(parts)) if parts[n:] != ("images",)]
+        # An absent 'valid/images' is not the 'images' of another split.
+        is_in_split = len(parts) > 1 and parts[-2].lower() in _SPLIT_KEYS
+        ends = [here.joinpath(*parts[n:]) for n in range(1, len(parts) - is_in_split)]
         inside = [here / written.removeprefix("../")] if written.startswith("../") else []
         first = [] if self.fields.get("path") else inside
         beside_parent = here.parent / root.name / written
@@ -135,6 +137,11 @@ def description_near(labels: Path) -> YoloDescription | None:
 
 
 def _renumbers(names: dict[int, str], others: dict[int, str]) -> bool:
+    """Also where one list says 'Dogs' for the other's 'dog'."""
+    names, others = (
+        {number: str(name).casefold().removesuffix("s") for number, name in each.items()}
+        for each in (names, others)
+    )
     listed = set(others.values())
     return any(name in listed and others.get(number) != name for number, name in names.items())
 

@@ -17,10 +17,6 @@ from mmxconn.errors import InputError
 YOLO_KINDS = {f"yolo-{kind}": kind for kind in KINDS}  # as `box_format` names them
 
 
-def is_label_file(path: Path) -> bool:
-    return path.name.lower() != "classes.txt" and not path.name.startswith("README")
-
-
 class YoloFolder:
     """
     Args:

@@ -73,9 +73,11 @@ def decide_kind(files: Iterable[Path]) -> str | None:
     has_visibility = extra % 3 == 0 and np.isin(table[:, 6::3], (0, 1, 2)).all()
     if has_visibility and (extra % 2 or (table[:, 6::3] == 2).any()):
         return "keypoints"
-    if extra % 2:
-        return "keypoints" if extra % 3 == 0 and _keypoints_fit(table, 3) else "outlines"
-    could_be_keypoints = _keypoints_fit(table, 2) or (has_visibility and _keypoints_fit(table, 3))
+    could_be_keypoints = any(
+        extra % width == 0 and _keypoints_fit(table, width) for width in (2, 3)
+    )
+    if could_be_keypoints and extra % 2:
+        return "keypoints"
     return None if could_be_keypoints and not _are_regular(table) else "outlines"
 
 

@@ -1,7 +1,8 @@
 """COCO's JSON format for detections, which is also CityPersons'."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -37,8 +38,8 @@ def read_coco_results(path: Path, ground_truth: GroundTruth) -> Detections:
     else:
         images = results.indices("image_id", ground_truth.image_ids, where)
     if own_classes.entries:
-        find = _class_finder(ground_truth.class_names)
-        labels = _by_own_list(results, "category_id", own_classes, "name", find)
+        find_class = partial(_class_index, list(ground_truth.class_names))
+        labels = _by_own_list(results, "category_id", own_classes, "name", find_class)
     else:
         labels = results.indices("category_id", ground_truth.category_ids, where)
 
@@ -83,9 +84,6 @@ def _by_own_list(
     return found[rows]
 
 
-def _class_finder(names: Sequence[str]) -> Callable[[str], int | None]:
-    def find(name: str) -> int | None:
-        synonyms = [name, *PERSON_NAMES] if name.lower() in PERSON_NAMES else [name]
-        return next((list(names).index(each) for each in synonyms if each in names), None)
-
-    return find
+def _class_index(names: list[str], name: str) -> int | None:
+    synonyms = [name, *PERSON_NAMES] if name.lower() in PERSON_NAMES else [name]
+    return next((names.index(each) for each in synonyms if each in names), None)

@@ -29,7 +29,8 @@ def write_index(
     label_groups: Sequence[Sequence[int]],
 ) -> None:
     """`images` has each frame's COCO entry with its boxes. The category 0 is no class at all."""
-    entries, annotations = [], []
+    entries = []
+    annotations: list[dict] = []
     for number, (entry, boxes) in enumerate(images, 1):
         entries.append(dict(id=number, **entry))
         for (left, top, right, bottom), label, is_ignored in boxes:

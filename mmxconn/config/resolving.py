@@ -197,6 +197,8 @@ def _network(name: str, settings: dict, classes: dict, origin: str) -> Network:
     runner["randomness"].pop("diff_rank_seed", None)
     teachers = _teachers(settings, origin)
     low, high = settings.get("pixel_range") or FULL_RANGE
+    if not low < high:
+        raise InputError(f"{origin}: pixel_range is {(low, high)}; expected the lower value first")
     return Network(
         name=name,
         model={**settings["model"], "classes": classes},

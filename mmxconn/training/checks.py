@@ -6,6 +6,7 @@ from mmengine.optim import build_optim_wrapper
 
 from mmxconn.config.keys import naming_mistakes
 from mmxconn.config.plan import JOINED, Network
+from mmxconn.config.sources import Source
 from mmxconn.datasets.folder.label_faults import label_faults
 from mmxconn.datasets.sampling.turns import DEFAULT_INTERVAL, Turns, counts_by_source
 from mmxconn.errors import InputError
@@ -24,6 +25,7 @@ def check_data(network: Network, origin: str) -> None:
     for source in network.sources:
         network.meanings(source)
         if "train" in source.splits:
+            _check_focus(source, origin)
             with naming_mistakes(origin, f"sources.{source.name}"):
                 datasets[source.name] = source.frames(**network.training_dataset(source))
                 source.metrics_by_task  # noqa: B018 (builds each of them)
@@ -37,6 +39,16 @@ def check_data(network: Network, origin: str) -> None:
     Turns(datasets, interval)
     counts_by_source("batch_size", {s.name: s.batch_size for s in network.sources}, datasets)
     check_best_scores(network, origin)
+
+
+def _check_focus(source: Source, origin: str) -> None:
+    patches = source.patches or {}
+    names = list(source.classes("seg")) if "seg" in source.tasks else []
+    if patches.get("focus") and not set(patches.get("focus_classes") or ()) <= set(names):
+        raise InputError(
+            f"{origin}: sources.{source.name}.patches.focus_classes is "
+            f"{patches['focus_classes']!r}; expected a list of its mask classes, {names}"
+        )
 
 
 def checked_model(network: Network, origin: str) -> MultiTaskDetector:

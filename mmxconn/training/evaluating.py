@@ -7,7 +7,7 @@ from mmengine.logging import print_log
 
 from mmxconn.config.plan import Network
 from mmxconn.config.sources import AUTO, Source
-from mmxconn.datasets.scales import SourceScale, only_scale
+from mmxconn.datasets.scales import SourceScale, only_scale, scale_for, typical_sizes
 from mmxconn.errors import InputError
 
 _HEADLINE_SCORE = {"det": "miss_rate", "seg": "mIoU"}
@@ -58,15 +58,21 @@ def note_other_scales(network: Network) -> None:
     for source in scored_sources(network, "test"):
         own = network.source_scales.get(source.name) if source.scale == AUTO else source.scale
         for task in _metrics(network, source).keys() & network.image_scales.keys():
-            used = [each["scale"] for each in _scales(network, source, task)]
-            by_default = [each["scale"] for each in network.image_scales[task]]
-            if used != by_default:
+            used = _scales_of_test_images(source, _scales(network, source, task))
+            if used != _scales_of_test_images(source, network.image_scales[task]):
                 message = f"is tested at the config's scale. To predict alike, pass --scale {own}."
             elif own is not None and own not in used:
                 message = f"trained at scale {own}, but is tested as it is predicted, at {used}."
             else:
                 continue
             print_log(f"{source.name} ({task}) {message}", "current", logging.WARNING)
+
+
+def _scales_of_test_images(source: Source, choices: list[SourceScale]) -> list[float]:
+    if len(choices) == 1:  # no image needs opening
+        return [choices[0]["scale"]]
+    sizes = typical_sizes(source.frames("test").image_sizes())
+    return sorted({scale_for(choices, *size) for size in sizes})
 
 
 def best_scores(network: Network) -> dict[str, list[str]]:

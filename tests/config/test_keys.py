@@ -47,6 +47,11 @@ def test_an_option_without_effect_names_the_key_to_use(tiny_config, option, mess
         ("model = dict(test_cfg=dict(rpn=dict(max_per_image=5)))", "has `max_per_image`"),
         ("model = dict(test_cfg=dict(max_per_img=5))", "has `max_per_img`; it takes"),
         ("param_scheduler = [dict(type='MultiStepLR', milestones=[8])]", "set by_epoch=False"),
+        ("pixel_range = (4095, 0)", "the lower value first"),
+        (
+            "sources = dict(cityscapes=dict(patches=dict(focus_classes=['preson'])))",
+            r"patches.focus_classes is \['preson'\]",
+        ),
         ("env_cfg = dict(cudnn=True)", "env_cfg has `cudnn`"),
         ("default_hooks = dict(checkpoint=dict(save_best='mIoU'))", "checkpoint.best=dict"),
         ("default_hooks = dict(checkpoint=dict(best='mIoU'))", "a score for det, seg or both"),

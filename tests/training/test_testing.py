@@ -15,6 +15,7 @@ from mmxconn.apis.runners import build_testing_runner, build_training_runner
 from mmxconn.apis.test import test as run_test
 from mmxconn.apis.train import train
 from mmxconn.errors import InputError
+from mmxconn.training.evaluating import note_other_scales
 from tests.own_data import box_source, own_config
 from tests.plans import plan_of
 from tests.processes import assert_same_weights
@@ -146,3 +147,11 @@ def test_a_task_whose_sources_are_only_scored_keeps_its_head(run, tmp_path):
     options |= {"train_cfg.max_iters": 1, "sources.frames.scale": 0.5}
     tuned = train(own_config(tmp_path, run[1], options)) / "final.pth"
     assert torch.load(tuned, weights_only=True)["meta"]["scales"] == dict(det=0.25, seg=0.5)
+
+
+def test_a_source_that_predictions_take_for_another_is_named(tmp_path, logged):
+    a, b = (box_source(tmp_path / n, ["cat"], scale=s) for n, s in dict(a=1.0, b=0.5).items())
+    note_other_scales(plan_of(own_config(tmp_path, dict(a=a, b=b))).network)
+    output = logged()
+    assert "b (det) trained at scale 0.5, but is tested as it is predicted, at [1.0]" in output
+    assert "a (det)" not in output

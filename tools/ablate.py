@@ -5,6 +5,7 @@ Run it again to go on where it stopped. Finished runs are reused, also with more
 
 from mmxconn.ablation.variant_files import shipped_variants
 from mmxconn.apis.command_line import config_from, config_parser, limit_iterations
+from mmxconn.collector import quick_imports
 from mmxconn.errors import exit_on_input_error
 
 
@@ -32,7 +33,8 @@ def main() -> None:
         if args.max_iters is not None:
             limit_iterations(cfg, args.max_iters)
 
-        from mmxconn.apis.ablate import ablate  # loads torch
+        with quick_imports():  # of torch, which --help should not wait for
+            from mmxconn.apis.ablate import ablate
 
         report = ablate(cfg, args.variants, seeds=args.seeds, folds=args.folds)
         print(f"\n{report.read_text(encoding='utf-8')}\nSaved as {report}, with a CSV and figures.")

@@ -3,6 +3,7 @@
 import sys
 
 from mmxconn.apis.command_line import config_from, config_parser
+from mmxconn.collector import quick_imports
 from mmxconn.errors import exit_on_input_error
 
 
@@ -11,7 +12,8 @@ def main() -> None:
     with exit_on_input_error():
         cfg = config_from(args)
 
-        from mmxconn.apis.check_data import check_data  # loads torch, which --help needn't
+        with quick_imports():  # of torch, which --help should not wait for
+            from mmxconn.apis.check_data import check_data
 
         report = check_data(cfg)
     print(report)

@@ -1,6 +1,7 @@
 """Score a checkpoint on a config's test sets."""
 
 from mmxconn.apis.command_line import config_from, config_parser
+from mmxconn.collector import quick_imports
 from mmxconn.errors import exit_on_input_error
 
 
@@ -15,7 +16,8 @@ def main() -> None:
     with exit_on_input_error():
         cfg = config_from(args)
 
-        from mmxconn.apis.test import test  # loads torch, which --help should not wait for
+        with quick_imports():  # of torch, which --help should not wait for
+            from mmxconn.apis.test import test
 
         test(cfg, args.checkpoint, show_dir=args.show_dir, include_trained=args.include_trained)
 

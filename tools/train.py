@@ -7,6 +7,7 @@ from mmxconn.apis.command_line import (
     limit_iterations,
     turn_on_mixed_precision,
 )
+from mmxconn.collector import quick_imports
 from mmxconn.errors import exit_on_input_error
 
 
@@ -34,7 +35,8 @@ def main() -> None:
         if args.max_iters is not None:
             limit_iterations(cfg, args.max_iters)
 
-        from mmxconn.apis.train import train  # loads torch, which --help should not wait for
+        with quick_imports():  # of torch, which --help should not wait for
+            from mmxconn.apis.train import train
 
         train(cfg)
 

@@ -18,7 +18,7 @@ from mmxconn.errors import InputError
 RUNNER_KEYS = {
     *("default_scope", "custom_imports", "optim_wrapper", "param_scheduler", "randomness"),
     *("default_hooks", "custom_hooks", "log_processor", "log_level", "visualizer", "env_cfg"),
-    *("experiment_name", "model_wrapper_cfg", "find_unused_parameters", "sync_bn", "compile"),
+    *("experiment_name", "model_wrapper_cfg", "find_unused_parameters", "sync_bn"),
     *("data_preprocessor", "activation_checkpointing", "efficient_conv_bn_eval"),
 }
 _RUN_KEYS = {"work_dir", "resume", "resume_from", "launcher", "device"}
@@ -36,6 +36,7 @@ _DERIVED = {
     "test_evaluator": "sources.NAME.metrics",
     "val_cfg": "train_cfg.val_interval or sources.NAME.splits",
     "test_cfg": "model.test_cfg",
+    "compile": "model.precision for speed, as the training loop is not compiled",
     "auto_scale_lr": "optim_wrapper.optimizer.lr",
 }
 STOCK_KEYS = _COMMON_KEYS | {*_DERIVED, "model_from"}

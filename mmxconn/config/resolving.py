@@ -118,8 +118,10 @@ def plan_testing(launch: Launch, meta: dict, checkpoint: str | Path) -> Network:
         settings = _with_roi_head_if_needed(settings, classes)
         if meta.get("model", {}).get("partly_labelled_classes") and "det" in classes:
             settings["model"]["partly_labelled_classes"] = True
-        if "model" in meta and "size_divisor" in settings["model"]:  # as `predict` would pad
-            settings["model"]["size_divisor"] = meta["model"].get("size_divisor", 1)
+        stored_divisor = meta["model"].get("size_divisor", 1) if "model" in meta else None
+        if stored_divisor and stored_divisor != settings["model"].get("size_divisor", 1):
+            print_log(f"size_divisor is the checkpoint's, {stored_divisor}, as in use.", "current")
+            settings["model"]["size_divisor"] = stored_divisor
         settings["pixel_range"] = settings.get("pixel_range") or meta.get("pixel_range")
         network = _network(JOINED, settings, classes, origin)
     network = replace(network, model=measuring.without_class_weights(network.model))

@@ -17,8 +17,8 @@ import numpy as np
 from mmengine.logging import print_log
 
 from mmxconn.cache import Arrays, cached
+from mmxconn.collector import no_garbage_collection
 from mmxconn.datasets.contents import digest, file_digests, version_of
-from mmxconn.datasets.formats.input_files import no_garbage_collection
 
 _KEPT_IN_MEMORY = 16
 # Fields that say where a frame lies or belongs, not what it holds.

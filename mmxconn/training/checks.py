@@ -16,6 +16,7 @@ from mmxconn.models.detectors.trial import check_heads
 from mmxconn.registry import HOOKS, LOOPS, MODELS, build_in_own_scope
 from mmxconn.training.evaluating import check_best_scores
 
+_TRIAL_SIZE = (160, 160)  # more than one cell at any usual stride, and quick
 # A config may give these a rate whether or not the data brings them in.
 _OPTIONAL_PARTS = {"connections", "learned_chain_scale", *TASK_PARTS["det"], *TASK_PARTS["seg"]}
 
@@ -70,7 +71,7 @@ def checked_model(network: Network, origin: str) -> MultiTaskDetector:
     with naming_mistakes(origin, f"the checkpoint hook of {name}"):
         HOOKS.build(network.runner["default_hooks"]["checkpoint"])
     try:
-        check_heads(model, _patches_in_a_batch(network))
+        check_heads(model, _patches_in_a_batch(network), _TRIAL_SIZE)
     except InputError as error:
         raise InputError(f"{origin}: {error}") from error
     return model

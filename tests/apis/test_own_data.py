@@ -171,3 +171,9 @@ def test_another_order_of_classes_is_another_step(config):
 )
 def test_check_data_explains_a_misspelt_name(config, options, fault):
     assert any(fault in each for each in check_data(shrunk(config, **options)).faults)
+
+
+def test_a_misspelt_name_to_ignore_is_refused(config):
+    with pytest.raises(InputError, match="has 'catt', which"):
+        plan_of(shrunk(config, **{"sources.pets.dataset.ignore": ["catt"]}))
+    assert plan_of(shrunk(config, **{"sources.pets.dataset.ignore": ["tram"]})).network.classes

@@ -104,6 +104,10 @@ class FolderDataset(FrameDataset):
         classes = self.labels.boxes.classes if self.labels.boxes else ()
         return dict(classes=classes, palette=make_palette(len(classes)))
 
+    def classes(self, task: str) -> tuple[str, ...]:
+        names = self.labels.masks if task == "seg" else self.labels.boxes
+        return names.classes if names else ()
+
     def missing(self, what: str) -> InputError:
         return InputError(
             f"{self._layout.parts[0].images}: {what} with labels "

@@ -1,5 +1,6 @@
 """What a dataset's labels mean: the config's settings, completed by what the files state."""
 
+import difflib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -69,6 +70,25 @@ class Labels:
         # Beside a list in the config, a name may be one that only the label files hold.
         if not (settings.box_classes or (has_outlines and settings.mask_classes)):
             self._check_names([*box_names, *mask_spec])
+        elif settings.box_classes and (suspects := self._near_misses()):
+            held = {*self._cached_survey()["boxes"], *mask_spec}
+            for name in [name for name in suspects if name not in held]:
+                raise InputError(
+                    f"`merge`, `ignore` or `background` has {name!r}, which {first.boxes} doesn't. "
+                    f"Is it one of {list(settings.box_classes)}?"
+                )
+
+    def _near_misses(self) -> list[str]:
+        """Names to merge or drop that look like one of `box_classes`, and are none of them."""
+        settings = self.settings
+        listed = [name.lower() for name in settings.box_classes]
+        return [
+            name
+            for name in [*settings.ignore, *settings.background, *settings.merge]
+            if name not in settings.box_classes
+            and settings.merge.get(name) not in settings.box_classes  # another spelling of it
+            and difflib.get_close_matches(name.lower(), listed, cutoff=0.65)
+        ]
 
     def _check_names(self, known: list[str]) -> None:
         settings = self.settings
@@ -117,7 +137,7 @@ class Labels:
         has_outlines = bool(present) and find_mask_files(present[0]) is None
         boxes: list[str] = []
         masks: Any = []
-        if first.boxes and not settings.box_classes:
+        if first.boxes and (not settings.box_classes or self._near_misses()):
             boxes = self._stated_names("boxes", "box_classes")
         if first.masks and not settings.mask_classes:
             if has_outlines:

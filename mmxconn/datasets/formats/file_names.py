@@ -1,5 +1,6 @@
 """Finds a user's files, and pairs them by name."""
 
+import logging
 import os
 import posixpath
 import unicodedata
@@ -21,7 +22,10 @@ def walk(folder: str | Path, above: tuple[str, ...] = ()) -> Iterator[os.DirEntr
     Linked folders are followed, except to one of those `above`, which would never end.
     """
     real = os.path.realpath(folder)
-    if real in above or not os.access(folder, os.R_OK):
+    if real in above:
+        return
+    if not os.access(folder, os.R_OK):
+        logging.getLogger(__name__).warning("%s: may not be read, and is skipped", folder)
         return
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
         if entry.name.startswith(".") or entry.name == "__pycache__":

@@ -1,6 +1,5 @@
 """Users' files, on disk or inside a zip, read with errors that name them."""
 
-import gc
 import io
 import json
 import zipfile
@@ -12,23 +11,12 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any, TypeVar
 
+from mmxconn.collector import no_garbage_collection
 from mmxconn.errors import InputError
 
 MAX_FILE_BYTES = 2**30
 
 Key = TypeVar("Key")
-
-
-@contextmanager
-def no_garbage_collection() -> Iterator[None]:
-    """Labels have no cycles, and looking for them makes a large set's time grow faster than it."""
-    was_collecting = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_collecting:
-            gc.enable()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from mmdet.models import FPN, RPNHead
+from mmseg.models.utils import Upsample
 from torch import Tensor, nn
 
 from mmxconn.errors import InputError
@@ -46,6 +47,9 @@ class ExportGraph(nn.Module):
                     setattr(parent, name, MatrixAdaptivePool(child.output_size))
                 elif isinstance(child, nn.MaxPool2d) and child.ceil_mode and child.kernel_size == 2:
                     setattr(parent, name, CeilPool())
+                elif isinstance(child, Upsample):  # mmseg's would keep the traced image's size
+                    how = child.size, child.scale_factor, child.mode, child.align_corners
+                    setattr(parent, name, nn.Upsample(*how))
         self.eval()
 
     def named_inputs(self, images: Sequence[np.ndarray], shape: tuple) -> dict[str, np.ndarray]:

@@ -20,6 +20,7 @@ from mmxconn.errors import InputError
 from mmxconn.export.resampling import MatrixAdaptivePool, closest_source, rescale
 from mmxconn.inference.stored_model import load_model
 from mmxconn.registry import MODELS
+from tests.heads import CLASSES, RPN_ALONE, SEGMENTERS, settings_with
 from tests.processes import Tool
 from tests.tiny_model import REPO, batch, sample
 
@@ -270,3 +271,16 @@ def test_an_exported_file_pads_to_the_size_divisor(checkpoint, tmp_path):
     torch.save(content, tmp_path / "padding.pth")
     export(tmp_path / "padding.pth", tmp_path / "padding.onnx", scale=1)
     assert_agree(tmp_path / "padding.onnx", tmp_path / "padding.pth", [(97, 75), (128, 64)])
+
+
+@pytest.mark.parametrize("head", ["FPNHead", "SegformerHead"])
+def test_a_head_on_several_maps_exports_for_any_size(head, checkpoint, tmp_path):
+    classes = dict(det=["person"], seg=CLASSES["seg"])
+    settings = settings_with(RPN_ALONE, SEGMENTERS[head], classes=classes)
+    meta = {**open_checkpoint(checkpoint)["meta"], "model": settings, "classes": classes}
+    torch.manual_seed(0)
+    weights = MODELS.build(settings).state_dict()
+    torch.save(dict(meta=meta, state_dict=weights), path := tmp_path / "model.pth")
+    export(path, tmp_path / "model.onnx", scale=1)
+    ((found, _),) = assert_agree(tmp_path / "model.onnx", path, [(211, 123)])
+    assert len(np.unique(found.label_map)) > 1

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import av
-import cv2
 import numpy as np
 
 _TICKS_A_SECOND = 90_000
@@ -29,8 +28,7 @@ class VideoFile:
         with self._removed_on_failure():
             if self._container is None:
                 self._open(width=picture.shape[1], height=picture.shape[0])
-            size = self._codec.width, self._codec.height  # a stream's may change midway
-            picture = cv2.resize(picture, size)
+            # If a stream's size changes midway, the encoder resizes to the first.
             frame = av.VideoFrame.from_ndarray(picture, format="bgr24")
             self._tick = max(round(seconds * _TICKS_A_SECOND), self._tick + 1)
             frame.pts, frame.time_base = self._tick, Fraction(1, _TICKS_A_SECOND)
@@ -48,9 +46,9 @@ class VideoFile:
         self._container = av.open(name, "w", "mp4", container_options=dict(movflags="+faststart"))
         rate = Fraction(self._fps).limit_denominator(1001)
         self._stream = self._container.add_stream("libx264", rate, dict(_ENCODER))
-        self._codec = self._stream.codec_context
-        self._codec.width, self._codec.height, self._codec.pix_fmt = width, height, "yuv420p"
-        self._stream.time_base = self._codec.time_base = Fraction(1, _TICKS_A_SECOND)
+        codec = self._stream.codec_context
+        codec.width, codec.height, codec.pix_fmt = width, height, "yuv420p"
+        self._stream.time_base = codec.time_base = Fraction(1, _TICKS_A_SECOND)
 
     def _encode(self, frame: av.VideoFrame | None) -> None:
         for packet in self._stream.encode(frame):

@@ -47,3 +47,12 @@ sources = dict(
         scale=1.0,
     ),
 )
+
+# Every iteration of the joined step has both losses.
+train_cfg = dict(max_iters=400)
+optim_wrapper = dict(optimizer=dict(lr=2e-4))
+single_task = dict(
+    det=dict(train_cfg=dict(max_iters=2200)),
+    seg=dict(train_cfg=dict(max_iters=2200, interval=dict(camvid=2))),
+)
+default_hooks = dict(checkpoint=dict(interval=400))

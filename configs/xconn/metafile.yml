@@ -34,6 +34,9 @@ Models:
   - Name: pennfudan_camvid_r18
     In Collection: Cross-connected networks
     Config: configs/xconn/pennfudan_camvid_r18.py
+  - Name: pennfudan_camvid_r18_completed
+    In Collection: Cross-connected networks
+    Config: configs/xconn/pennfudan_camvid_r18_completed.py
   - Name: pennfudan_camvid_r18_voc
     In Collection: Cross-connected networks
     Config: configs/xconn/pennfudan_camvid_r18_voc.py

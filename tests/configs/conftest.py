@@ -23,11 +23,12 @@ def data_root(streets, tmp_path_factory):
             (mask if "annot" in folder else next(images)).save(
                 root / "CamVid" / folder / f"{video}_0.png"
             )
-    for folder in ("PNGImages", "Annotation"):
+    for folder in ("PNGImages", "Annotation", "PedMasks"):
         (root / "PennFudanPed" / folder).mkdir(parents=True)
     for name in "abc":
         next(images).save(root / f"PennFudanPed/PNGImages/{name}.png")
         (root / f"PennFudanPed/Annotation/{name}.txt").write_text(annotation)
+        mask.point(lambda value: value == 1).save(root / f"PennFudanPed/PedMasks/{name}_mask.png")
     (root / "PennFudanPed/train.txt").write_text("a\nb\n")
     (root / "PennFudanPed/test.txt").write_text("c\n")
     for folder in ("JPEGImages", "Annotations"):

@@ -9,7 +9,13 @@ import numpy as np
 from mmxconn.completion.labels import Boxes, MaskValues
 from mmxconn.completion.masks_from_boxes import narrowed_by_boxes
 from mmxconn.completion.sam import Sam
-from mmxconn.completion.teachers import added_boxes, allowed_by_mask, filled_mask, predicted
+from mmxconn.completion.teachers import (
+    added_boxes,
+    allowed_by_mask,
+    detected,
+    filled_mask,
+    predicted,
+)
 from mmxconn.config.completion import Gaps, Options, object_shape
 from mmxconn.config.plan import Network
 from mmxconn.datasets.formats.boxes.box_tables import ANY_CLASS
@@ -122,10 +128,11 @@ class FromTeachers(Maker):
         is_all_known = len(self.known_classes(set())) == len(self.network.classes["det"])
         if is_all_known and not np.isin(present.labels[present.ignored], list(gaps.to_boxes)).any():
             return Boxes()
-        sample = predicted(self._teachers["det"], "det", frame["img"], self.source.scale)
-        each = sample.pred_instances
-        each = each[np.argsort(-each.scores, kind="stable")]
-        each = each[each.scores >= options.doubt_score]
+        teacher, scale = self._teachers["det"], self.source.scale
+        # What it misses of a class that the source doesn't label is taught as absent.
+        each = detected(
+            teacher, frame["img"], scale, options.doubt_score, find_all=not is_all_known
+        )
         found = Boxes(each.bboxes, each.labels, each.scores < options.box_score)
         if self._mask_class_of and "gt_seg_map" in frame:
             found = allowed_by_mask(found, frame["gt_seg_map"], self.values, self._mask_class_of)
@@ -135,5 +142,7 @@ class FromTeachers(Maker):
         teacher = self._teachers["seg"]
         teacher.branches["seg"].least_probability = self._options.pixel_probability
         confident = predicted(teacher, "seg", frame["img"], self.source.scale).pred_sem_seg.data[0]
-        # What a true mask leaves unlabelled, its maker wanted left out.
-        return filled_mask(mask, self.values, confident, fill_unlabelled="gt_seg_map" not in frame)
+        confident[np.isin(confident, self.gaps.absent_masks)] = IGNORED
+        if "gt_seg_map" in frame:  # what a true mask leaves unlabelled, its maker wanted left out
+            confident[frame["gt_seg_map"] == IGNORED] = IGNORED
+        return filled_mask(mask, self.values, confident)

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from mmdet.evaluation import bbox_overlaps
 from mmdet.structures import DetDataSample
+from mmengine.structures import InstanceData
 
 from mmxconn.completion.labels import Boxes, MaskValues
 from mmxconn.completion.masks_from_boxes import pixel_corners, place_of
@@ -15,6 +16,8 @@ from mmxconn.models import MultiTaskDetector
 
 _SAME_OBJECT = 0.5  # IoU; also the share of a box that has to lie in a region to be a part of it
 _LEAST_SUPPORT = 0.25  # of a box's pixels, that the mask has to allow its class
+_ROOMS = (1, 4, 16)  # factors on a detector's limits on proposals and boxes
+_CROWD = 20  # from so many objects on, those limits may have cut some off
 
 
 @torch.no_grad()
@@ -29,16 +32,27 @@ def predicted(
     return model.test_step(batch)[0].cpu().numpy()
 
 
-def filled_mask(
-    mask: np.ndarray, values: MaskValues, confident: np.ndarray, *, fill_unlabelled: bool
-) -> np.ndarray:
+def detected(
+    model: MultiTaskDetector, image: np.ndarray, scale: float, least_score: float, *, find_all: bool
+) -> InstanceData:
+    """The best first. With `find_all`, a crowded image gets more than the model's limit allows."""
+    for room in _ROOMS if find_all else _ROOMS[:1]:
+        with model.branches["det"].room_for(room):
+            found = predicted(model, "det", image, scale).pred_instances
+        found = found[found.scores >= least_score]
+        if len(found) < _CROWD * room:
+            break
+    return found[np.argsort(-found.scores, kind="stable")]
+
+
+def filled_mask(mask: np.ndarray, values: MaskValues, confident: np.ndarray) -> np.ndarray:
     """`mask`, with the teacher's class wherever that is one of those that the label allows.
 
     `confident` is the teacher's label map, unlabelled where it doubts.
     """
     is_sure = confident != IGNORED
     fits = is_sure & values.allows[mask, confident * is_sure]
-    return np.where(fits & (fill_unlabelled | (mask != IGNORED)), confident, mask).astype(np.uint8)
+    return np.where(fits, confident, mask).astype(np.uint8)
 
 
 def added_boxes(
@@ -50,7 +64,7 @@ def added_boxes(
     ones, and only in an ignore region of their class: touching objects that are now told apart.
     """
     kept = []
-    objects = present.corners[~present.ignored]
+    objects = present.corners[~present.ignored | np.isin(present.labels, list(boxed))]
     for corners, label, is_doubtful in found.rows():
         box = np.array([corners], np.float32)
         if label in boxed or (box[0, 2:] <= box[0, :2]).any():

@@ -57,6 +57,7 @@ class Gaps:
     boxed: frozenset[int]  # the box classes whose objects all have true boxes
     to_boxes: dict[int, int]  # a box class -> the mask class that gives its boxes
     to_masks: dict[int, int]  # a box class -> the mask class that lies only in its boxes
+    absent_masks: tuple[int, ...]  # the mask classes that it states not to have
     from_labels: tuple[str, ...]  # the tasks that each step adds to
     from_teachers: tuple[str, ...]
     kept: list[int] | None = None  # its training frames, if another source is tested on some
@@ -71,7 +72,7 @@ class Gaps:
 class Completion:
     options: Options
     gaps: dict[str, Gaps]  # by source; only those with something to add
-    lacks_sam: bool  # it would have had work, but is not installed
+    lacks_sam: bool  # it would have had work, but is not installed or can't be downloaded
 
 
 def read_options(settings: dict, origin: str) -> Options | None:
@@ -99,6 +100,21 @@ def can_run_sam() -> bool:
     return find_spec("transformers") is not None and int(version("transformers").split(".")[0]) >= 5
 
 
+@cache
+def can_fetch_sam() -> bool:
+    """Whether the default model has been downloaded, or can be."""
+    import huggingface_hub as hub
+
+    weights = (str(Options.sam), "model.safetensors")
+    if isinstance(hub.try_to_load_from_cache(*weights), str):
+        return True
+    try:
+        hub.get_hf_file_metadata(hub.hf_hub_url(*weights))
+    except Exception:  # the HTTP library, and so the type, differs between versions
+        return False
+    return True
+
+
 def plan_completion(
     settings: dict, sources: Sequence[Source], classes: Classes, origin: str
 ) -> Completion | None:
@@ -107,12 +123,16 @@ def plan_completion(
         if not settings.get("completion"):  # `enabled=False` leaves them out, as a study needs
             _check_unlabelled(sources, [], origin)
         return None
-    is_wanted, options = options.sam, options if can_run_sam() else replace(options, sam=None)
+    trained = [source for source in sources if "train" in source.splits]
+    is_wanted = options.sam and any(_gaps(each, classes, True, ()).to_masks for each in trained)
+    # A model that the user named has to load. Without the default one, the run goes on.
+    if not can_run_sam() or (is_wanted and options.sam == Options.sam and not can_fetch_sam()):
+        options = replace(options, sam=None)
     steps = [
         task for task, entry in (settings.get("single_task") or {}).items() if entry is not None
     ]
     every = []
-    for source in (each for each in sources if "train" in each.splits):
+    for source in trained:
         # Weights to fine-tune know less than the new labels, so they teach only where none exist.
         teachers = list(classes) * (not source.tasks) if settings.get("load_from") else steps
         every.append(_gaps(source, classes, bool(options.sam), teachers * options.teachers))
@@ -121,7 +141,7 @@ def plan_completion(
     return Completion(
         options=options,
         gaps={each.name: each for each in gaps},
-        lacks_sam=bool(is_wanted and not options.sam and any(each.to_masks for each in every)),
+        lacks_sam=bool(is_wanted and not options.sam),
     )
 
 
@@ -162,6 +182,7 @@ def _gaps(source: Source, classes: Classes, has_sam: bool, teachers: Sequence[st
         boxed=frozenset(boxed),
         to_boxes=to_boxes,
         to_masks=to_masks,
+        absent_masks=tuple(n for n, name in enumerate(masks) if name in source.absent),
         from_labels=tuple(task for task in classes if by_labels[task]),
         from_teachers=tuple(task for task in classes if by_teachers[task] and task in teachers),
     )

@@ -21,8 +21,9 @@ from mmxconn.training.steps.joined import JoinedStep
 from mmxconn.training.steps.step import Run
 
 _NO_SAM = (
-    "SAM is not installed, so boxes give no outlines; the other labels are completed. "
-    "To install it, run pip install '.[sam]' in mmxconn's folder."
+    "SAM is not installed, or can't be downloaded, so boxes give no outlines; the other labels are "
+    "completed. To install it, run pip install '.[sam]' in mmxconn's folder. Without a network, "
+    "set `completion.sam` to a folder with a copy of it."
 )
 
 

@@ -60,24 +60,22 @@ def test_made_masks_only_ever_narrow_the_true_ones(seed):
     wider, _ = values.without({1, 4})
     narrowed = narrowed_by_boxes(mask, values, boxes, mask_class_of, left_halves)
     confident = random.choice([*range(6), 255], mask.shape)
-    filled = filled_mask(narrowed, wider, confident, fill_unlabelled=True)
+    filled = filled_mask(narrowed, wider, confident)
     for before, after in ((mask, narrowed), (narrowed, filled)):
         assert (wider.allows[after] <= wider.allows[before]).all()
         assert wider.allows[after].any(axis=2).all() and (after != before).any()
 
 
-@pytest.mark.parametrize(("fill_unlabelled", "last"), [(True, DOG), (False, 255)])
-def test_a_teacher_chooses_among_the_classes_that_a_label_allows(fill_unlabelled, last):
+def test_a_teacher_chooses_among_the_classes_that_a_label_allows():
     mask, confident = np.array([[CAT, 4, 4, 4, 255]]), np.array([[DOG, ROAD, CAT, 255, DOG]])
-    found = filled_mask(
-        mask, MaskValues(4, ((SKY, ROAD),)), confident, fill_unlabelled=fill_unlabelled
-    )
-    assert found.tolist() == [[CAT, ROAD, 4, 4, last]]
+    found = filled_mask(mask, MaskValues(4, ((SKY, ROAD),)), confident)
+    assert found.tolist() == [[CAT, ROAD, 4, 4, DOG]]
 
 
 def test_a_teachers_boxes_add_to_those_that_are_there():
     true, masked, unknown = range(3)
     present = Boxes.of([((0, 0, 10, 10), true, False), ((20, 0, 40, 10), masked, True)])
+    present += Boxes.of([((0, 20, 10, 30), true, True)])
     kept = [
         ([20, 0, 30, 10], masked, False),  # two that touch
         ([30, 0, 40, 10], masked, False),
@@ -89,6 +87,7 @@ def test_a_teachers_boxes_add_to_those_that_are_there():
         ([90, 0, 99, 10], masked, False),  # and so does the mask
         ([26, 0, 34, 10], masked, True),
         ([1, 0, 10, 10], unknown, False),  # it has a class already
+        ([1, 20, 10, 30], unknown, False),  # and so has one that is marked as difficult
         ([51, 0, 60, 10], unknown, True),
     ]
     found = added_boxes(Boxes.of(kept + dropped), present, boxed={true}, from_masks={masked})

@@ -13,7 +13,7 @@ from mmxconn.ablation.variant_files import read_variants
 from mmxconn.apis.config_files import load_config
 from mmxconn.apis.train import train
 from mmxconn.completion import writing
-from mmxconn.config.completion import Made
+from mmxconn.config.completion import Made, Options, can_fetch_sam, can_run_sam
 from mmxconn.config.resolving import read_launch
 from mmxconn.engine.checkpoints import read_meta
 from mmxconn.errors import InputError
@@ -179,6 +179,19 @@ def test_without_transformers_the_plan_does_without_sam(fields, monkeypatch):
     monkeypatch.setitem(sys.modules, "transformers", None)
     completion = plan_of(load_config(fields, {"completion.sam": "some/model"})).completion
     assert completion.lacks_sam and completion.options.sam is None
+
+
+@pytest.mark.skipif(not can_run_sam(), reason="needs the extra `sam`")
+def test_offline_the_plan_does_without_the_default_sam(fields, tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("mmxconn.config.completion.can_fetch_sam", can_fetch_sam.__wrapped__)
+    default, named = (
+        plan_of(load_config(fields, {"completion.sam": name})).completion
+        for name in (Options.sam, "some/model")
+    )
+    assert default.lacks_sam and default.options.sam is None
+    assert not named.lacks_sam and named.options.sam == "some/model"
 
 
 @pytest.mark.parametrize(

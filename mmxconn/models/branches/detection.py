@@ -162,7 +162,7 @@ class DetectionBranch(Branch):
         return dense if self.roi_head is None else {**dense, "features": [features]}
 
     def predict(self, outputs: dict[str, Any], samples: Samples, images: int = 1) -> None:
-        with self._room_for(images):
+        with self.room_for(images):
             found = self.rpn_head.predict_by_feat(
                 *outputs["dense"],
                 batch_img_metas=[sample.metainfo for sample in samples],
@@ -176,7 +176,7 @@ class DetectionBranch(Branch):
             sample.pred_instances = instances
 
     @contextmanager
-    def _room_for(self, images: int) -> Iterator[None]:
+    def room_for(self, images: int) -> Iterator[None]:
         """The limits on boxes are for an ordinary image; a large one counts as several."""
         heads = [head for head in (self.rpn_head, self.roi_head) if head and head.test_cfg]
         originals = [head.test_cfg for head in heads]

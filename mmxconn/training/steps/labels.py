@@ -116,7 +116,7 @@ class LabelStep(Step):
         ]
         data = [list(network.training_frames(s).frame_digests().items()) for s in sources]
         common = [network.classes, network.pixel_range, __version__]
-        return short_digest([settings, common, self._inputs(run)], data)
+        return short_digest([settings, common, self.gaps, self._inputs(run)], data)
 
 
 def _is_made(run: Run, part: Path) -> bool:

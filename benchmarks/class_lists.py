@@ -51,8 +51,6 @@ def bccd_sources(labels: str, folder: Path, held_out: bool) -> dict:
         sources[own] = dict(
             dataset=dict(files, only=only, box_classes=_CELLS, background=others),
             absent=others if labels == NAIVE else [],
-            scale=0.5,
-            patches=dict(size=(192, 192), zoom=(0.8, 1.25)),
         )
     only = f"ImageSets/Main/{tested}.txt"
     return {**sources, "test": dict(dataset=dict(files, only=only, box_classes=_CELLS))}

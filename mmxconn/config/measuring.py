@@ -1,7 +1,7 @@
 """Reads scales, anchors and class weights off the training data, where a config asks for that."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -24,10 +24,13 @@ _LIKE_SIZES = 1.5
 _MASKS_FOR_ANCHORS = 100
 
 
-def measure_scales(sources: Sequence[Source]) -> dict[str, float]:
-    """A prediction tells sources apart by their images' size alone, so like ones share a scale."""
+def measure_scales(sources: Sequence[Source], made: Mapping[str, np.ndarray]) -> dict[str, float]:
+    """A prediction tells sources apart by their images' size alone, so like ones share a scale.
+
+    `made` has, by source, the sizes of boxes that its masks give.
+    """
     sources = [source for source in sources if source.scale == AUTO]
-    own = {source.name: _largest_scale(source) for source in sources}
+    own = {source.name: _largest_scale(source, made.get(source.name)) for source in sources}
     areas = {s.name: np.median(s.frames("train").image_sizes().prod(axis=1)) for s in sources}
 
     def is_like(one: Source, other: Source) -> bool:
@@ -38,16 +41,18 @@ def measure_scales(sources: Sequence[Source]) -> dict[str, float]:
     return {one.name: min(own[s.name] for s in sources if is_like(one, s)) for one in sources}
 
 
-def _largest_scale(source: Source) -> float:
+def _largest_scale(source: Source, made: np.ndarray | None) -> float:
     """The largest, up to 1, at which nine boxes in ten fit into a patch."""
     frames = source.frames("train")
     if not len(frames):
         raise InputError(f"{source.origin}: the source {source.name} has no training frames")
-    if len(sizes := box_sizes(frames)) and source.patches:
-        scale = 0.9 / np.quantile((sizes / source.patches["size"]).max(axis=1), 0.9)
-    else:
-        scale = _LONGEST_SHORT_SIDE / np.median(frames.image_sizes().min(axis=1))
-    return float(f"{min(scale, 1.0):.2g}")
+    limits, true = [1.0], box_sizes(frames)
+    if not len(true) or not source.patches:
+        limits.append(_LONGEST_SHORT_SIDE / np.median(frames.image_sizes().min(axis=1)))
+    for sizes in (true, made):
+        if sizes is not None and len(sizes) and source.patches:
+            limits.append(0.9 / np.quantile((sizes / source.patches["size"]).max(axis=1), 0.9))
+    return float(f"{min(limits):.2g}")
 
 
 def scale_choices(sources: Sequence[Source]) -> list[SourceScale]:
@@ -86,7 +91,7 @@ def measure_anchors(
 
 
 def made_box_sizes(source: Source, names: Sequence[str], sources: Sequence[Source]) -> np.ndarray:
-    """In network pixels, of the boxes that some of the source's masks give for these classes."""
+    """In its own pixels, of the boxes that some of the source's masks give for these classes."""
     frames = source.frames("train")
     rows = evenly_spaced(range(len(frames)), _MASKS_FOR_ANCHORS)
     shapes = {
@@ -106,7 +111,7 @@ def made_box_sizes(source: Source, names: Sequence[str], sources: Sequence[Sourc
         return np.diff(np.reshape(boxes, (-1, 2, 2)), axis=1)[:, 0]
 
     version = repr([frames.rows[list(rows)].tolist(), shapes])
-    return frames.listing.derived("made box sizes", measure, version) * source.scale
+    return frames.listing.derived("made box sizes", measure, version)
 
 
 def _backbone_strides(model: dict) -> list[int]:

@@ -7,6 +7,7 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from mmengine.config import Config
 from mmengine.logging import print_log
 
@@ -272,10 +273,22 @@ def _measure(settings: dict, measured: Measured, gaps: dict[str, Gaps], origin: 
         sources = [s for s in read_sources(settings, origin) if "train" in s.splits]
         return [s for s in sources if not s.tasks or set(s.tasks) & set(tasks)]
 
+    def made_sizes(sources: Sequence[Source]) -> dict[str, np.ndarray]:
+        names = _classes(settings, origin).get("det", ())
+        return {
+            s.name: measuring.made_box_sizes(s, [names[n] for n in gaps[s.name].to_boxes], sources)
+            for s in sources
+            if s.name in gaps and gaps[s.name].to_boxes
+        }
+
     sources = trained(_head_tasks(settings))
     unscaled = [source.name for source in sources if source.scale == AUTO]
     if not set(unscaled) <= set(measured.setdefault("scales", {})):
-        measured["scales"] = measuring.measure_scales(sources) | measured["scales"]
+        scales = measuring.measure_scales(sources, {})
+        # Boxes from masks have to fit into a patch too, or all would be ignore regions.
+        if made := made_sizes([replace(s, scale=scales.get(s.name, s.scale)) for s in sources]):
+            scales = measuring.measure_scales(sources, made)
+        measured["scales"] = scales | measured["scales"]
     for name in unscaled:
         settings["sources"][name]["scale"] = measured["scales"][name]
     sources = trained(_head_tasks(settings))  # now with their scales
@@ -292,13 +305,9 @@ def _measure(settings: dict, measured: Measured, gaps: dict[str, Gaps], origin: 
             measured.update(measuring.stored_anchors(read_meta(local_checkpoint(start)), start))
         elif "anchors" not in measured:
             boxes = [source for source in trained(["det"]) if source.tasks]
-            masks = [s for s in sources if s.name in gaps and gaps[s.name].to_boxes]
-            names = _classes(settings, origin)["det"]
-            made = [
-                measuring.made_box_sizes(s, [names[n] for n in gaps[s.name].to_boxes], sources)
-                for s in masks
-            ]
-            measured.update(measuring.measure_anchors(settings["model"], boxes, made, origin))
+            made = made_sizes(sources)
+            sizes = [made[s.name] * s.scale for s in sources if s.name in made]
+            measured.update(measuring.measure_anchors(settings["model"], boxes, sizes, origin))
         _set_anchors(settings, measured)
 
 

@@ -9,7 +9,7 @@ from mmxconn.config.resolving import read_launch
 from mmxconn.registry import MODELS, build_in_own_scope
 from mmxconn.training.resuming import plan_run
 from mmxconn.training.steps.labels import label_steps
-from tests.own_data import box_source, mask_source, own_config
+from tests.own_data import box_source, mask_source, own_config, write_squares
 from tests.plans import plan_of
 
 
@@ -61,3 +61,17 @@ def test_labels_are_made_anew_when_a_class_is_stated_to_be_absent(tmp_path):
         run = plan_run(read_launch(own_config(tmp_path, sources, options)))
         hashes.add(label_steps(run)[0]._hash(run))
     assert len(hashes) == 2
+
+
+def test_boxes_from_masks_fit_into_a_patch(tmp_path):
+    large = write_squares(tmp_path / "masked", ["cat"], size=(480, 320))  # squares of 96 to 160
+    sources = dict(
+        boxed=box_source(tmp_path / "boxed", ["cat"]),
+        masked=dict(dataset=dict(large, masks="masks", mask_classes=["grass", "cat"])),
+    )
+    on, off = (
+        plan_of(own_config(tmp_path, sources, dict(completion=each))).network.source_scales
+        for each in (dict(sam=None), None)
+    )
+    assert off == dict(boxed=1, masked=1) and on["boxed"] == 1
+    assert 0.9 * 64 / 160 <= on["masked"] <= 0.9 * 64 / 96

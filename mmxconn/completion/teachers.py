@@ -1,6 +1,7 @@
 """What trained networks add to a frame's labels, where they are confident."""
 
 from collections.abc import Collection, Mapping
+from typing import cast
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ from mmxconn.completion.masks_from_boxes import pixel_corners, place_of
 from mmxconn.datasets.formats.masks import IGNORED
 from mmxconn.datasets.transforms.rescale import rescaled
 from mmxconn.models import MultiTaskDetector
+from mmxconn.models.branches.detection import DetectionBranch
 
 _SAME_OBJECT = 0.5  # IoU; also the share of a box that has to lie in a region to be a part of it
 _LEAST_SUPPORT = 0.25  # of a box's pixels, that the mask has to allow its class
@@ -37,7 +39,7 @@ def detected(
 ) -> InstanceData:
     """The best first. With `find_all`, a crowded image gets more than the model's limit allows."""
     for room in _ROOMS if find_all else _ROOMS[:1]:
-        with model.branches["det"].room_for(room):
+        with cast(DetectionBranch, model.branches["det"]).room_for(room):
             found = predicted(model, "det", image, scale).pred_instances
         found = found[found.scores >= least_score]
         if len(found) < _CROWD * room:

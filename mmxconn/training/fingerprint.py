@@ -11,6 +11,7 @@ from mmxconn.compat.config_trees import nested_dicts
 from mmxconn.compat.devices import choose_device
 from mmxconn.config.plan import Network
 from mmxconn.datasets.contents import file_digests
+from mmxconn.datasets.formats.file_names import files_in
 from mmxconn.models.precision import compute_dtype
 from mmxconn.training.evaluating import loop_settings
 from mmxconn.version import __version__
@@ -21,7 +22,7 @@ def fingerprint(network: Network) -> str:
     settings = copy.deepcopy(network.settings)
     dtype = compute_dtype(settings["model"].pop("precision", "auto"), choose_device(None))
     # Held-out frames count too: a cascade head calibrates on them.
-    data = [
+    data: list = [
         list(source.frames(split).frame_digests().items())
         for source in network.sources_of("train")
         for split in ("train", "val")
@@ -44,5 +45,7 @@ def short_digest(settings: list, data: list) -> str:
         for key in ("pretrained", "checkpoint", "load_from", "ann_file"):
             if isinstance(each.get(key), str | Path) and Path(each[key]).is_file():
                 each[key] = int(file_digests([str(each[key])], Path(each[key]).parent)[0])
+        if isinstance(each.get("sam"), str) and (folder := Path(each["sam"])).is_dir():
+            each["sam"] = file_digests(list(map(str, files_in(folder))), folder).tolist()
     text = json.dumps([settings, data], sort_keys=True, default=repr)
     return hashlib.sha256(text.encode()).hexdigest()[:12]

@@ -105,7 +105,7 @@ class _Division:
         found = np.isin(own, tested)
         found[found] = [os.path.realpath(self._paths[row]) in files for row in found.nonzero()[0]]
         if found.all() and len(found):
-            self._warn("is its own test set, which will be scored on what it trained on.")
+            self._warn("is its own test set, which only --include-trained will score.")
             return ~found
         return found
 

@@ -1,0 +1,78 @@
+"""Puts what was measured on the data in place of each `auto` in a config."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mmxconn.config import measuring
+from mmxconn.config.completion import Gaps
+from mmxconn.config.heads import given_checkpoint, head_tasks, model_classes
+from mmxconn.config.plan import Measured
+from mmxconn.config.sources import AUTO, Source, read_sources
+from mmxconn.datasets.formats.images import FULL_RANGE
+from mmxconn.datasets.pixel_range import measure_pixel_range
+from mmxconn.engine.checkpoints import local_checkpoint, read_meta
+
+
+def fill_in_measured(
+    settings: dict, measured: Measured, gaps: dict[str, Gaps], origin: str
+) -> None:
+    """Fills what `measured` lacks, and puts it in place of each AUTO."""
+
+    def trained(tasks: Sequence[str]) -> list[Source]:
+        sources = [s for s in read_sources(settings, origin) if "train" in s.splits]
+        return [s for s in sources if not s.tasks or set(s.tasks) & set(tasks)]
+
+    def made_sizes(sources: Sequence[Source]) -> dict[str, np.ndarray]:
+        names = model_classes(settings, origin).get("det", ())
+        return {
+            s.name: measuring.made_box_sizes(s, [names[n] for n in gaps[s.name].to_boxes], sources)
+            for s in sources
+            if s.name in gaps and gaps[s.name].to_boxes
+        }
+
+    sources = trained(head_tasks(settings))
+    unscaled = [source.name for source in sources if source.scale == AUTO]
+    if not set(unscaled) <= set(measured.setdefault("scales", {})):
+        scales = measuring.measure_scales(sources, {})
+        # Boxes from masks have to fit into a patch too, or all would be ignore regions.
+        if made := made_sizes([replace(s, scale=scales.get(s.name, s.scale)) for s in sources]):
+            scales = measuring.measure_scales(sources, made)
+        measured["scales"] = scales | measured["scales"]
+    for name in unscaled:
+        settings["sources"][name]["scale"] = measured["scales"][name]
+    sources = trained(head_tasks(settings))  # now with their scales
+    if not settings.get("pixel_range"):
+        if "pixel_range" not in measured:
+            measured["pixel_range"] = list(
+                measure_pixel_range([s.frames("train") for s in sources])
+            )
+        if tuple(measured["pixel_range"]) != FULL_RANGE:
+            settings["pixel_range"] = tuple(measured["pixel_range"])
+    if anchor_settings(settings).get("scales") == AUTO:
+        start = settings.get("load_from") or given_checkpoint(settings, "det")
+        if "anchors" not in measured and start:
+            measured.update(measuring.stored_anchors(read_meta(local_checkpoint(start)), start))
+        elif "anchors" not in measured:
+            boxes = [source for source in trained(["det"]) if source.tasks]
+            made = made_sizes(sources)
+            sizes = [made[s.name] * s.scale for s in sources if s.name in made]
+            measured.update(measuring.measure_anchors(settings["model"], boxes, sizes, origin))
+        set_anchors(settings, measured)
+
+
+def anchor_settings(settings: dict) -> dict[str, Any]:
+    return (settings["model"].get("rpn_head") or {}).get("anchor_generator", {})
+
+
+def set_anchors(settings: dict, measured: Measured) -> None:
+    model, anchors = settings["model"], anchor_settings(settings)
+    for key in ("base_sizes", "scales", "ratios", "center_offset"):
+        anchors.pop(key, None)
+    anchors.update(measured["anchors"])
+    if measured["dilated"]:
+        model["backbone"].setdefault("det", {})["dilated"] = True
+        if head := model.get("roi_head"):
+            head.get("bbox_roi_extractor", head).pop("featmap_strides", None)

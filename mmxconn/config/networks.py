@@ -1,0 +1,112 @@
+"""Makes a `Network` of the settings of one step."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import replace
+
+from mmxconn.config import measuring
+from mmxconn.config.classes import (
+    palette_of,
+)
+from mmxconn.config.completion import Completion
+from mmxconn.config.decisive import decisive_settings
+from mmxconn.config.heads import (
+    class_sources,
+    model_classes,
+)
+from mmxconn.config.keys import (
+    RUNNER_KEYS,
+    check_nested_keys,
+)
+from mmxconn.config.plan import JOINED, Measured, Network
+from mmxconn.config.sources import AUTO, Source, read_sources
+from mmxconn.datasets.formats.images import FULL_RANGE
+from mmxconn.datasets.scales import only_scale
+from mmxconn.engine.checkpoints import local_checkpoint
+from mmxconn.errors import InputError
+
+
+def training_network(
+    name: str, settings: dict, measured: Measured, completion: Completion | None, origin: str
+) -> Network:
+    network = bare_network(name, settings, model_classes(settings, origin), origin)
+    settings = {key: value for key, value in settings.items() if key != "completion"}
+    if completion and completion.gaps:
+        network = _completed(network, completion, read_sources(settings, origin))
+        if network.made:
+            settings["completion"] = completion.options.decisive_for(network.made.values())
+    if not set(network.tuned_tasks) <= set(network.tasks):
+        raise InputError(
+            f"{origin}: train_cfg.tasks is {network.loop['tasks']!r}; expected a list of the "
+            f"model's tasks, {network.tasks}"
+        )
+    if not network.tuned_sources:
+        raise InputError(f"{origin}: no source has labels for {network.tuned_tasks} to train on")
+    trained = network.sources_of("train")
+    by_task = {task: [s for s in trained if task in s.tasks] for task in network.tasks}
+    if (loss := measuring.pixel_loss(network.model)).get("class_weight") == "balanced":
+        if "class_weights" not in measured and by_task["seg"]:
+            weights = measuring.measure_class_weights(by_task["seg"], network.classes["seg"])
+            measured["class_weights"] = weights
+        loss["class_weight"] = measured.get("class_weights")
+    for task, sources in by_task.items():  # after the true ones, which win a tie of sizes
+        sources += [s for s in trained if task in network.tasks_of(s) and task not in s.tasks]
+    forced = settings.get("inference_scale")
+    image_scales = {
+        task: measuring.scale_choices(sources)
+        if sources and not forced
+        else only_scale(forced or _stated_scale(network, task))
+        for task, sources in by_task.items()
+    }
+    return replace(
+        network,
+        source_scales={source.name: source.scale for source in trained},
+        image_scales=image_scales,
+        settings=decisive_settings(settings, trained),
+    )
+
+
+def _stated_scale(network: Network, task: str) -> float:
+    """For a task that no source trains."""
+    return next((s.scale for s in network.sources if task in s.tasks and s.scale != AUTO), 1)
+
+
+def _completed(network: Network, completion: Completion, sources: Sequence[Source]) -> Network:
+    made, kept = {}, {}
+    for name, gaps in completion.gaps.items():
+        if own := gaps.made(network.tasks, with_teachers=network.name == JOINED):
+            made[name] = own
+        if gaps.kept:
+            kept[name] = gaps.kept
+    network = replace(network, made=made, kept_frames=kept)
+    return replace(network, sources=[source for source in sources if network.tasks_of(source)])
+
+
+def bare_network(name: str, settings: dict, classes: dict, origin: str) -> Network:
+    """Without what only training or only a checkpoint can say: its scales and `settings`."""
+    check_nested_keys(settings, origin)
+    settings = copy.deepcopy(settings)
+    runner = {key: value for key, value in settings.items() if key in RUNNER_KEYS}
+    # The training loop derives each rank's numbers from the one seed.
+    runner["randomness"] = dict(runner.get("randomness") or dict(seed=None))
+    runner["randomness"].pop("diff_rank_seed", None)
+    by_task = class_sources(settings, origin)
+    low, high = settings.get("pixel_range") or FULL_RANGE
+    if not low < high:
+        raise InputError(f"{origin}: pixel_range is {(low, high)}; expected the lower value first")
+    return Network(
+        name=name,
+        model={**settings["model"], "classes": classes},
+        classes=classes,
+        palettes={task: palette_of(by_task[task], task, classes[task]) for task in classes},
+        sources=[s for s in read_sources(settings, origin) if set(s.tasks) & set(classes)],
+        source_names=list(settings["sources"]),
+        source_scales={},
+        image_scales={},
+        pixel_range=(low, high),
+        loop=settings.get("train_cfg", {}),
+        num_workers=settings.get("num_workers", 0),
+        load_from=local_checkpoint(settings["load_from"]) if settings.get("load_from") else None,
+        runner=runner,
+        settings={},
+    )

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from mmxconn.datasets.formats.masks import IGNORED
 from mmxconn.datasets.made_labels import MadeLabels
 from mmxconn.datasets.mask_boxes import boxes_in, unlabelled_regions
 from mmxconn.models import MultiTaskDetector
+from mmxconn.models.branches.segmentation import SegmentationBranch
 from mmxconn.registry import TRANSFORMS, build_in_own_scope
 
 
@@ -81,7 +83,7 @@ class FromLabels(Maker):
             found = boxes_in(mask == mask_class, instances, self._shapes[label])
             rows += [(corners, label, is_ignored) for corners, is_ignored in found]
         # An object may hide where the mask is unlabelled, or has a group that holds its class.
-        may_hide = self.true_values.allows[:, list(self.gaps.to_boxes.values())].any(axis=1)
+        may_hide = self.true_values.allows[:, list(self.gaps.to_boxes.values())].max(axis=1)
         may_hide[: self.true_values.class_count] = False
         smallest = min(self._shapes.values(), key=lambda shape: shape.smallest)
         rows += [(each, ANY_CLASS, True) for each in unlabelled_regions(may_hide[mask], smallest)]
@@ -140,7 +142,9 @@ class FromTeachers(Maker):
 
     def _mask(self, frame: dict, mask: np.ndarray) -> np.ndarray:
         teacher = self._teachers["seg"]
-        teacher.branches["seg"].least_probability = self._options.pixel_probability
+        cast(
+            SegmentationBranch, teacher.branches["seg"]
+        ).least_probability = self._options.pixel_probability
         confident = predicted(teacher, "seg", frame["img"], self.source.scale).pred_sem_seg.data[0]
         confident[np.isin(confident, self.gaps.absent_masks)] = IGNORED
         if "gt_seg_map" in frame:  # what a true mask leaves unlabelled, its maker wanted left out

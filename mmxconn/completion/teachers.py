@@ -29,7 +29,7 @@ def predicted(
     scaled = rescaled(image, scale)
     factors = (scaled.shape[1] / image.shape[1], scaled.shape[0] / image.shape[0])
     meta = dict(img_shape=scaled.shape[:2], ori_shape=image.shape[:2], scale_factor=factors)
-    inputs = torch.from_numpy(np.require(scaled, requirements="CW")).permute(2, 0, 1)
+    inputs = torch.from_numpy(np.require(scaled, requirements=["C", "W"])).permute(2, 0, 1)
     batch = dict(inputs=[inputs], data_samples=[DetDataSample(metainfo=meta)], tasks=[task])
     return model.test_step(batch)[0].cpu().numpy()
 

@@ -74,7 +74,9 @@ def _finish(maker: Maker, folder: Path) -> None:
     for entry, _ in images:
         entry["digest"] = digests[entry["name"]]
     shown = evenly_spaced(range(len(images)), _ON_A_SHEET)
-    save_contact_sheet([_picture(maker, n, *images[n], folder) for n in shown], folder / SHEET)
+    save_contact_sheet(
+        [_picture(maker, n, images[n][0], images[n][1], folder) for n in shown], folder / SHEET
+    )
     known = maker.known_classes(
         {label for _, rows in images for _, label, ignored in rows if not ignored}
     )

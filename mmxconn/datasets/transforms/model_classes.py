@@ -1,6 +1,6 @@
 """From a source's own classes to the model's, and a prediction's back again."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import cv2
 import numpy as np
@@ -14,7 +14,7 @@ from mmxconn.datasets.formats.masks import IGNORED
 from mmxconn.registry import TRANSFORMS
 
 # By task, for each of a source's labels: the model's classes that it stands for.
-Meanings = dict[str, Sequence[Sequence[int]]]
+Meanings = Mapping[str, Sequence[Sequence[int]]]
 
 
 @TRANSFORMS.register_module()

@@ -3,7 +3,7 @@
 import copy
 import shutil
 from dataclasses import asdict, dataclass, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from mmengine.logging import print_log
@@ -96,7 +96,7 @@ class LabelStep(Step):
         makers = cache(lambda: self._makers(run))  # no network is loaded unless there is work
         for index, gaps in enumerate(self.gaps):
             part = network.labels_in(name, gaps.name)
-            if not on_main_process(lambda part=part: _is_made(run, part)):
+            if not on_main_process(partial(_is_made, run, part)):
                 write_labels(makers()[index], run.plan.work_dir / part)
             made = summary(run.plan.work_dir / part, self._tasks(gaps))
             print_log(printable(f"{gaps.name}: {made}"), "current")

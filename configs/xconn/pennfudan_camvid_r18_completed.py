@@ -57,7 +57,7 @@ sources = dict(
 )
 
 # Every iteration of the joined step has both losses.
-train_cfg = dict(max_iters=400)
+train_cfg = dict(max_iters=300)
 optim_wrapper = dict(
     optimizer=dict(lr=1.5e-4), paramwise_cfg=dict(custom_keys=dict(decode_head=dict(lr_mult=8)))
 )

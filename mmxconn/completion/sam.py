@@ -11,7 +11,8 @@ import torch
 
 from mmxconn.cache import cached
 from mmxconn.compat.devices import choose_device
-from mmxconn.datasets.contents import digest, file_digests
+from mmxconn.config.completion import sam_version
+from mmxconn.datasets.contents import digest
 from mmxconn.errors import InputError
 from mmxconn.models.precision import run_in_precision
 from mmxconn.quiet import only_errors_logged
@@ -29,9 +30,7 @@ class Sam:
 
     def __init__(self, name: str) -> None:
         self.name, self.device = name, choose_device(None)
-        folder = Path(name).expanduser()
-        files = sorted(str(path) for path in folder.glob("*") if path.is_file())
-        self.version = str(file_digests(files, folder).tolist()) if files else name
+        self.version = sam_version(name)
 
     @cached_property
     def _loaded(self) -> tuple[Any, Any]:

@@ -66,20 +66,24 @@ def added_boxes(
     ones, and only in an ignore region of their class: touching objects that are now told apart.
     """
     kept = []
-    objects = present.corners[~present.ignored | np.isin(present.labels, list(boxed))]
+    is_object = ~present.ignored | np.isin(present.labels, list(boxed))
+    objects, classes = present.corners[is_object], present.labels[is_object]
+    added = objects[:0]
     for corners, label, is_doubtful in found.rows():
         box = np.array([corners], np.float32)
         if label in boxed or (box[0, 2:] <= box[0, :2]).any():
             continue
-        if (bbox_overlaps(box, objects) >= _SAME_OBJECT).any():
+        same = classes[bbox_overlaps(box, objects)[0] >= _SAME_OBJECT]
+        if label in same or (bbox_overlaps(box, added) >= _SAME_OBJECT).any():
             continue
+        is_doubtful |= bool(len(same))  # a wrong class for a labelled object, or a rider's bicycle
         if label in from_masks:
             regions = present.corners[present.ignored & (present.labels == label)]
             if is_doubtful or not (bbox_overlaps(box, regions, "iof") >= _SAME_OBJECT).any():
                 continue
         kept.append((corners, label, is_doubtful))
         if not is_doubtful:  # the best come first, and an object has one class
-            objects = np.vstack([objects, box])
+            added = np.vstack([added, box])
     return Boxes.of(kept)
 
 

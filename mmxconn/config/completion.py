@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, fields, replace
 from functools import cache
 from importlib.metadata import version
 from importlib.util import find_spec
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from mmengine.logging import print_log
 
 from mmxconn.config.classes import meanings
 from mmxconn.config.sources import Source
+from mmxconn.datasets.contents import file_digests
 from mmxconn.datasets.mask_boxes import Shape
 from mmxconn.datasets.statistics import box_sizes
 from mmxconn.errors import InputError
@@ -37,9 +39,10 @@ class Options:
 
     def decisive_for(self, made: Collection["Made"]) -> dict:
         """Those that bear on these labels."""
+        sam = self.sam and sam_version(self.sam)
         if any(each.step == FROM_TEACHERS for each in made):
-            return asdict(self)
-        return dict(enabled=True, sam=self.sam if any("seg" in m.tasks for m in made) else None)
+            return {**asdict(self), "sam": sam}
+        return dict(enabled=True, sam=sam if any("seg" in m.tasks for m in made) else None)
 
 
 class Made(NamedTuple):
@@ -94,6 +97,13 @@ def read_options(settings: dict, origin: str) -> Options | None:
     return (
         replace(options, sam=str(options.sam) if options.sam else None) if options.enabled else None
     )
+
+
+def sam_version(name: str) -> str:
+    """A local copy counts by its files' content, so that it may be moved but not swapped."""
+    folder = Path(name).expanduser()
+    files = sorted(str(path) for path in folder.glob("*") if path.is_file())
+    return str(file_digests(files, folder).tolist()) if files else name
 
 
 def can_run_sam() -> bool:

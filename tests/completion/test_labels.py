@@ -86,12 +86,14 @@ def test_a_teachers_boxes_add_to_those_that_are_there():
         ([90, 0, 99, 10], true, False),  # the true boxes say that there is none
         ([90, 0, 99, 10], masked, False),  # and so does the mask
         ([26, 0, 34, 10], masked, True),
-        ([1, 0, 10, 10], unknown, False),  # it has a class already
-        ([1, 20, 10, 30], unknown, False),  # and so has one that is marked as difficult
         ([51, 0, 60, 10], unknown, True),
     ]
     found = added_boxes(Boxes.of(kept + dropped), present, boxed={true}, from_masks={masked})
     assert found.rows() == kept
+    for on_a_true_box in ([1, 0, 10, 10], [1, 20, 10, 30]):  # the second is marked as difficult
+        found = Boxes.of([(on_a_true_box, unknown, False)])
+        found = added_boxes(found, present, boxed={true}, from_masks={masked})
+        assert found.rows() == [(on_a_true_box, unknown, True)]
 
 
 def test_a_teachers_box_needs_pixels_that_may_be_of_its_class():

@@ -79,10 +79,10 @@ setup(
         "pycocotools",
         "psutil",
         "pyyaml",
+        "rich>=13",
         "safetensors",
         "scipy",
         "tabulate",
-        "tqdm",
         "xxhash",
     ],
     extras_require={

@@ -1,15 +1,14 @@
 """Runs a model over files and folders, and saves everything that it finds."""
 
 import os
-import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tqdm import tqdm
-
 from mmxconn.apis.inferencer import MultiTaskInferencer
+from mmxconn.console.lines import complain
+from mmxconn.console.progress import progress
 from mmxconn.datasets.formats.media import find_media, open_media
 from mmxconn.errors import InputError
 from mmxconn.inference.out_dir import OutDir, is_result, open_out_dir
@@ -34,13 +33,13 @@ class PredictJob:
         classes = self.inferencer.info.classes["det"] if "det" in tasks else []
         try:
             with StopSignals() as signals, open_out_dir(self.out_dir, files, classes) as out:
-                for path in tqdm(files, unit=" files"):
+                for path in progress(files, "Predicting"):
                     try:
                         self._predict_file(path, tasks, out, signals)
                     except InputError as error:
                         message = str(error) if str(path) in str(error) else f"{path}: {error}"
                         failures.append(message)
-                        tqdm.write(f"error: {message}", sys.stderr)
+                        complain(f"error: {message}")
         except OSError as error:
             raise InputError(f"{self.out_dir}: cannot write the results: {error}") from error
         return failures
@@ -65,11 +64,11 @@ class PredictJob:
     def _predict_file(self, path: Path, tasks: list[str], out: OutDir, stop: StopSignals) -> None:
         info = self.inferencer.info
         media = open_media(path, info.pixel_range)
-        frames = tqdm(
-            media.frames, path.name, media.count, False, disable=not media.fps, unit=" frames"
-        )
+        frames = media.frames
         with ExitStack() as stack:
-            for frame in frames:
+            for frame in (
+                progress(frames, path.name, media.count, "frames") if media.fps else frames
+            ):
                 with stop.interruptible():
                     found = replace(self.inferencer.predict(frame.image, tasks), frame=frame.number)
                 if not frame.number:  # an input that gives nothing keeps its earlier results

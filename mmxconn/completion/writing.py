@@ -10,7 +10,7 @@ from PIL import Image
 
 from mmxconn.atomic import atomic_write
 from mmxconn.completion.makers import Maker
-from mmxconn.datasets.contents import progress
+from mmxconn.console.progress import Bar
 from mmxconn.datasets.made_labels import MadeLabels, write_index
 from mmxconn.datasets.subsample import evenly_spaced
 from mmxconn.datasets.transforms.rescale import rescaled
@@ -28,7 +28,7 @@ def write_labels(maker: Maker, folder: Path) -> None:
     """Every rank calls this, and takes its share of the frames."""
     rank, ranks = get_dist_info()
     count = len(maker.frames)
-    with progress((), f"Completing {maker.source.name}", count) as bar:
+    with Bar(f"Completing {maker.source.name}", count, "frames") as bar:
         for first in range(0, count, ranks):
             errors = []
             try:
@@ -37,7 +37,7 @@ def write_labels(maker: Maker, folder: Path) -> None:
             except InputError as error:
                 errors.append(error)
             raise_on_all_ranks(errors)  # so no rank ever waits for longer than a frame takes
-            bar.update(min(ranks, count - first))
+            bar.advance(min(ranks, count - first))
     on_main_process(lambda: _finish(maker, folder))
 
 

@@ -13,7 +13,8 @@ import numpy as np
 from mmengine.dataset import BaseDataset
 
 from mmxconn.cache import remembered_rows
-from mmxconn.datasets.contents import once_per_file, progress, version_of
+from mmxconn.console.progress import progress
+from mmxconn.datasets.contents import once_per_file, version_of
 from mmxconn.datasets.formats.images import FULL_RANGE, read_image, read_image_size
 from mmxconn.datasets.formats.masks import read_mask, read_mask_values
 from mmxconn.datasets.holdout import held_out, in_fold

@@ -1,7 +1,6 @@
 """Tells whether files have changed, and reads a fact off each version of a file only once."""
 
 import os
-import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -10,9 +9,9 @@ from typing import Any
 
 import numpy as np
 import xxhash
-from tqdm import tqdm
 
 from mmxconn.cache import remembered_rows, stamp
+from mmxconn.console.progress import Bar, progress
 from mmxconn.datasets.formats.file_names import walk
 from mmxconn.errors import InputError
 
@@ -20,12 +19,6 @@ _THREADS = 8  # a disk, above all a network's, serves several reads at once
 _LARGE_FILE = 2**16  # for smaller ones, the threads' quarrel over the GIL costs more than it gains
 
 _checked: dict[Path, str] | None = None
-
-
-def progress(items: Iterable, what: str, total: int | None = None) -> tqdm:
-    """A bar that shows only if the work takes a while, and seldom where it goes to a log."""
-    interval = 0.1 if sys.stderr.isatty() else 2
-    return tqdm(items, what, total, leave=False, unit=" files", delay=0.5, mininterval=interval)
 
 
 def digest(content: bytes | str) -> int:
@@ -100,13 +93,13 @@ def file_digests(paths: Sequence[str], folder: Path) -> np.ndarray:
     ):
         mapped: Any = pool.map if max(sizes, default=0) > _LARGE_FILE else map
         found = {}
-        with progress((), f"Hashing {folder.name}", len(distinct)) as bar:
+        with Bar(f"Hashing {folder.name}", len(distinct)) as bar:
             # In batches, or Ctrl-C would wait for all that is queued.
             for start in range(0, len(distinct), 256):
                 batch = distinct[start : start + 256]
                 for path, row in zip(batch, mapped(recall, batch), strict=True):
                     found[path] = row[0]
-                    bar.update()
+                    bar.advance()
     return np.array([found[path] for path in paths], np.int64)
 
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
-from tqdm import tqdm
 
 from mmxconn.config.sources import Source
+from mmxconn.console.progress import progress
 from mmxconn.datasets.base import FrameDataset
 from mmxconn.errors import InputError
 
@@ -43,7 +43,7 @@ def survey(source: Source, split: str) -> Survey:
     total = Survey(faults=list(dataset.faults))
     with ThreadPoolExecutor(_THREADS) as pool:
         frames = pool.map(partial(_survey_frame, dataset), range(len(dataset)))
-        for frame in tqdm(frames, f"{source.name} {split}", len(dataset), unit=" frames"):
+        for frame in progress(frames, f"Reading {source.name}, {split}", len(dataset), "frames"):
             total.add(frame)
     return total
 

@@ -6,7 +6,8 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from mmxconn.datasets.contents import once_per_file, progress
+from mmxconn.console.progress import progress
+from mmxconn.datasets.contents import once_per_file
 from mmxconn.datasets.folder.labels import Labels
 from mmxconn.datasets.folder.locations import Locations
 from mmxconn.datasets.folder.mask_files import find_mask_files

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from mmxconn.datasets.contents import progress
+from mmxconn.console.progress import progress
 from mmxconn.datasets.folder.labels import Labels
 from mmxconn.datasets.folder.locations import Locations
 from mmxconn.datasets.folder.pairing import Pairing

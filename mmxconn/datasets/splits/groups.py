@@ -8,7 +8,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from mmxconn.datasets.contents import progress
+from mmxconn.console.progress import progress
 from mmxconn.datasets.splits.copies import is_too_common, original_names
 from mmxconn.datasets.splits.likeness import Likeness
 from mmxconn.datasets.splits.named import PHOTOS, VIDEO, split_in_name

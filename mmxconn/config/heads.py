@@ -5,13 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from mmxconn.compat.config_trees import merged
-from mmxconn.config.classes import (
-    known_box_classes,
-    union_of_classes,
-)
-from mmxconn.config.keys import (
-    check_single_task_keys,
-)
+from mmxconn.config.classes import known_box_classes, union_of_classes
 from mmxconn.config.one_task import single_task_settings
 from mmxconn.config.plan import Measured
 from mmxconn.config.sources import Source, read_sources
@@ -47,7 +41,6 @@ def with_heads_for_the_labels(
     If that has to be a teacher first, the last step trains it on, with the labels that it made.
     A task whose weights are `given` stays, even if its sources are only scored.
     """
-    check_single_task_keys(settings.get("single_task") or {}, origin)
     sources = read_sources(settings, origin)
     trained = [source for source in sources if "train" in source.splits] or sources
     labelled = {t for s in sources for t in s.tasks if s in trained or t in given}

@@ -99,10 +99,13 @@ def read_settings(cfg: Config) -> dict[str, Any]:
             raise InputError(message)
         if seems_misspelt or (is_joint and not is_read):
             print_log(message, "current", logging.WARNING)
+    if is_joint:
+        with naming_mistakes(cfg.filename, "single_task"):
+            _check_single_task_keys(everything.get("single_task") or {}, cfg.filename)
     return {key: value for key, value in everything.items() if key in known or not is_joint}
 
 
-def check_single_task_keys(single_task: dict, origin: str) -> None:
+def _check_single_task_keys(single_task: dict, origin: str) -> None:
     known = JOINT_KEYS - _RUN_KEYS - {"single_task", "variant", "model_from", "completion"} | {
         "checkpoint"
     }

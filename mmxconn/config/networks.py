@@ -5,19 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from mmxconn.config import measuring
-from mmxconn.config.classes import (
-    palette_of,
-)
+from mmxconn.config.classes import palette_of
 from mmxconn.config.completion import Completion
 from mmxconn.config.decisive import decisive_settings
-from mmxconn.config.heads import (
-    class_sources,
-    model_classes,
-)
-from mmxconn.config.keys import (
-    RUNNER_KEYS,
-    check_nested_keys,
-)
+from mmxconn.config.heads import class_sources, model_classes
+from mmxconn.config.keys import RUNNER_KEYS, check_nested_keys
 from mmxconn.config.plan import JOINED, Measured, Network
 from mmxconn.config.sources import AUTO, Source, read_sources
 from mmxconn.datasets.formats.images import FULL_RANGE

@@ -18,7 +18,7 @@ def single_task_settings(settings: dict, task: str, origin: str) -> dict:
     changes = dict((settings.get("single_task") or {}).get(task) or {})
     changes.pop("checkpoint", None)
     single: dict = {**copy.deepcopy(settings), "single_task": None}
-    model, optimiser = single["model"], single["optim_wrapper"]
+    model, optimiser = single["model"], single.get("optim_wrapper") or {}
     (other,) = set(TASK_PARTS) - {task}
     for key in [*TASK_PARTS[other], "seg_weight", *["train_cfg", "test_cfg"] * (other == "det")]:
         model.pop(key, None)
@@ -29,11 +29,12 @@ def single_task_settings(settings: dict, task: str, origin: str) -> dict:
         rates.pop(part, None)
     if optimiser.get("paramwise_cfg") == dict(custom_keys={}):
         del optimiser["paramwise_cfg"]  # so that it is the same step as one without
-    single["train_cfg"].pop("tasks", None)
+    loop = single.get("train_cfg") or {}
+    loop.pop("tasks", None)
     sources = read_sources(single, origin)
     if (
         sum("train" in source.splits and task in source.tasks for source in sources) == 1
         and read_options(single, origin) is None
     ):
-        single["train_cfg"].pop("interval", None)
+        loop.pop("interval", None)
     return merged(single, changes)

@@ -10,10 +10,7 @@ from mmengine.logging import print_log
 
 from mmxconn.config import measuring
 from mmxconn.config.automatic import anchor_settings, fill_in_measured, set_anchors
-from mmxconn.config.classes import (
-    check_class_names,
-    union_of_classes,
-)
+from mmxconn.config.classes import check_class_names, union_of_classes
 from mmxconn.config.completion import leaves_classes_open, plan_completion
 from mmxconn.config.expanding import expanded
 from mmxconn.config.heads import (
@@ -24,10 +21,7 @@ from mmxconn.config.heads import (
     with_heads_for_the_labels,
     with_roi_head_if_needed,
 )
-from mmxconn.config.keys import (
-    naming_mistakes,
-    read_settings,
-)
+from mmxconn.config.keys import naming_mistakes, read_settings
 from mmxconn.config.networks import bare_network, training_network
 from mmxconn.config.one_task import single_task_settings
 from mmxconn.config.plan import JOINED, Launch, Measured, Network, Plan

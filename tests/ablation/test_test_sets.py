@@ -26,12 +26,13 @@ def plan(tiny_config, tmp_path):
         lines = [f"{label} 0.5 0.5 0.3 0.6\n" for label in labels]
         (tmp_path / f"boxes/{index}.txt").write_text("".join(lines))
 
-    def planned(metric):
+    def planned(metric, **more):
         labels = dict(boxes="boxes", box_classes=CLASSES, masks="masks", mask_classes=CLASSES)
         dataset = dict(type="FolderDataset", data_root=str(tmp_path), images="images", **labels)
         options = {"sources.caltech": None, "sources.cityscapes": None}
-        options |= {"sources.pets": dict(dataset=dataset, metrics=[metric])}
-        options |= {"model.decode_head.num_classes": 3, "model.rpn_head.num_classes": 3}
+        options |= {"sources.pets": dict(dataset=dataset | more, metrics=[metric])}
+        count = len(CLASSES) - len(more.get("ignore", ()))
+        options |= {"model.decode_head.num_classes": count, "model.rpn_head.num_classes": count}
         options |= {"model.rpn_head.type": "mmdet.RetinaHead"}
         cfg = load_config(tiny_config, options, tmp_path / "study")
         return plan_study(
@@ -60,6 +61,6 @@ def test_a_fold_without_a_score_is_refused_before_training(metric, settings, mes
 
 def test_the_check_writes_and_logs_no_result(plan, tmp_path, logged):
     metric = dict(type="MissRate", classes=["cat"], outfile_prefix=str(tmp_path / "found"))
-    assert len(plan(metric).repeats) == 3
+    assert len(plan(metric, ignore=["dog"]).repeats) == 3
     assert not (tmp_path / "found.json").exists()
     assert "Miss rate" not in logged()

@@ -3,7 +3,12 @@
 import pytest
 from mmengine.config import Config
 
-from mmxconn.ablation.variant_files import PAPER_ROWS, read_variants, shipped_variants
+from mmxconn.ablation.variant_files import (
+    COMPLETED_ROWS,
+    PAPER_ROWS,
+    read_variants,
+    shipped_variants,
+)
 from mmxconn.apis.config_files import load_config
 from mmxconn.apis.train import train
 from mmxconn.config.expanding import with_variant
@@ -65,7 +70,7 @@ def test_the_same_variants_fit_a_resnet(name, data_root):
     parent = load_config(REPO / "configs/xconn/pennfudan_camvid_r18.py", {"data_root": data_root})
     del parent.model.backbone["connection"]  # a user's own backbone needn't name one
     cfg = with_variant(parent, read_variants([name])[name])
-    assert steps(cfg) == steps(parent)
+    assert (steps(cfg) == steps(parent)) == (name not in COMPLETED_ROWS)
     model = model_of(cfg)
     assert model.parse_losses(losses_of(model, sample("det", "seg")))[0].isfinite()
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mmxconn.errors import InputError
 from mmxconn.export.checked_export import export_into
-from mmxconn.inference.onnx_runtime import import_extra
+from mmxconn.inference.extras import import_extra
 from mmxconn.inference.torch_runtime import TorchRuntime
 
 

@@ -8,8 +8,9 @@ import numpy as np
 import torch
 
 from mmxconn.export.graph import ExportGraph
+from mmxconn.inference.extras import import_extra
 from mmxconn.inference.model_info import ModelInfo
-from mmxconn.inference.onnx_runtime import OUTPUTS, import_extra
+from mmxconn.inference.onnx_runtime import OUTPUTS
 from mmxconn.version import __version__
 
 _OPSET = 17

@@ -12,7 +12,7 @@ from mmxconn.datasets.formats.media import VIDEO_SUFFIXES, find_media
 from mmxconn.datasets.subsample import evenly_spaced
 from mmxconn.errors import InputError
 from mmxconn.export.graph import ExportGraph
-from mmxconn.inference.onnx_runtime import import_extra
+from mmxconn.inference.extras import import_extra
 from mmxconn.quiet import only_errors_logged
 
 _CALIBRATION_IMAGES, _CALIBRATION_SIDE = 32, 768

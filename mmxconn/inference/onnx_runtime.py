@@ -1,16 +1,15 @@
 """Runs an exported file. Loads no torch."""
 
-import importlib
 import os
 import re
 from collections.abc import Collection
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from mmxconn.errors import InputError
+from mmxconn.inference.extras import import_extra
 from mmxconn.inference.model_info import ModelInfo
 from mmxconn.inference.prediction import Prediction
 
@@ -18,15 +17,6 @@ OUTPUTS = {"det": ("boxes", "scores", "labels"), "seg": ("label_map",)}
 # The graph doesn't tile, and at full width takes about 1.3 GB for each megapixel.
 MAX_SCALED_PIXELS = 10**7
 _MAX_LOGITS = 2 * 10**9  # it also holds every class's score for every pixel of the original
-
-
-def import_extra(name: str) -> ModuleType:
-    try:
-        return importlib.import_module(name)
-    except ImportError as error:
-        raise InputError(
-            f"ONNX files need {name}: in mmxconn's folder, run pip install '.[export]'"
-        ) from error
 
 
 class OnnxRuntime:

@@ -257,6 +257,7 @@ def test_the_manuals_example_runs_without_openmmlab(exported, checkpoint):
     ]
     Image.fromarray(scene(120, 80)[..., ::-1]).save(exported.with_name("street.png"))
     blocked = "import sys; sys.modules.update(torch=None, mmengine=None, mmxconn=None)"
+    blocked += "; import os; os.environ['ORT_DISABLE_TELEMETRY'] = '1'"
     code = f"{blocked}\n{example}\nnp.save('labels.npy', label_map)"
     subprocess.run([sys.executable, "-c", code], cwd=exported.parent, check=True)
     expected = MultiTaskInferencer(checkpoint, scale=1, precision="fp32").predict(scene(120, 80))

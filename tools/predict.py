@@ -14,7 +14,7 @@ def main() -> None:
     parser.add_argument("--out-dir", type=Path, default=Path("predictions"))
     parser.add_argument("--task", choices=["det", "seg"], help="only this one (default: both)")
     parser.add_argument("--scale", type=float, help="for all tasks, in place of each one's own")
-    parser.add_argument("--min-score", type=float, default=0.5, help="of the boxes that are drawn")
+    parser.add_argument("--min-score", type=float, help="in place of each class's threshold")
     parser.add_argument("--no-overlays", action="store_true", help="save boxes and labels only")
     parser.add_argument("--device", help="such as cpu or cuda:1")
     parser.add_argument("--precision", choices=["auto", "fp32", "bf16", "fp16"])

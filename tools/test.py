@@ -1,4 +1,4 @@
-"""Score a checkpoint on a config's test sets."""
+"""Score a checkpoint or an exported file on a config's test sets."""
 
 from mmxconn.apis.command_line import config_from, config_parser
 from mmxconn.collector import quick_imports
@@ -7,7 +7,7 @@ from mmxconn.errors import exit_on_input_error
 
 def main() -> None:
     parser = config_parser(__doc__)
-    parser.add_argument("checkpoint", help="a checkpoint file, such as work_dirs/CONFIG/final.pth")
+    parser.add_argument("checkpoint", help="such as work_dirs/CONFIG/final.pth, or a .onnx")
     parser.add_argument("--show-dir", help="save each frame's truth beside its prediction here")
     parser.add_argument(
         "--include-trained", action="store_true", help="also score images that it has trained on"

@@ -34,7 +34,7 @@ class ResamplingHook(Hook):
 
     def after_test_epoch(self, runner: Any, metrics: dict[str, float] | None = None) -> None:
         for source, evaluator in runner.test_loop.evaluators.items():
-            results = {metric: runner.test_loop.results[metric] for metric in evaluator.metrics}
+            results = {metric: runner.test_loop.results.get(metric) for metric in evaluator.metrics}
             for task, count, scorer in self._scorers(source, results):
                 resamples = [scorer(draws) for draws in islice(image_draws(count), _RESAMPLES)]
                 for name, value in scorer(np.ones(count, int)).items():

@@ -23,7 +23,7 @@ class PredictJob:
     inferencer: MultiTaskInferencer
     out_dir: Path
     tasks: Sequence[str] | None = None
-    min_score: float = 0.5  # of the boxes that are drawn; all are in the JSON file
+    min_score: float | None = None  # of the boxes that are drawn, in place of the thresholds
     overlays: bool = True
 
     def run(self, inputs: Sequence[Path]) -> list[str]:

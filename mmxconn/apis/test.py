@@ -1,4 +1,4 @@
-"""Scores a checkpoint on the test sets."""
+"""Scores a checkpoint or an exported file on the test sets."""
 
 from collections.abc import Sequence
 from pathlib import Path

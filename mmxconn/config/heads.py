@@ -56,6 +56,13 @@ def with_heads_for_the_labels(
     return single
 
 
+def with_heads_for(settings: dict, tasks: Collection[str], origin: str) -> dict:
+    """A copy, for a trained model that has these tasks."""
+    if len(head_tasks(settings)) < 2 or len(tasks) != 1:
+        return copy.deepcopy(settings)
+    return single_task_settings(settings, *tasks, origin=origin)
+
+
 def with_roi_head_if_needed(settings: dict, classes: dict[str, tuple[str, ...]]) -> dict:
     """`RPNHead` knows one class. The config's `multi_class` says what is added for several."""
     if len(classes.get("det", ())) > 1 and is_classless(settings["model"]):

@@ -90,7 +90,7 @@ def bare_network(name: str, settings: dict, classes: dict, origin: str) -> Netwo
         name=name,
         model={**settings["model"], "classes": classes},
         classes=classes,
-        palettes={task: palette_of(by_task[task], task, classes[task]) for task in classes},
+        palettes={task: palette_of(by_task.get(task, ()), task, classes[task]) for task in classes},
         sources=[s for s in read_sources(settings, origin) if set(s.tasks) & set(classes)],
         source_names=list(settings["sources"]),
         source_scales={},

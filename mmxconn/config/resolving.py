@@ -10,14 +10,15 @@ from mmengine.logging import print_log
 
 from mmxconn.config import measuring
 from mmxconn.config.automatic import anchor_settings, fill_in_measured, set_anchors
-from mmxconn.config.classes import check_class_names, union_of_classes
+from mmxconn.config.classes import check_class_names
 from mmxconn.config.completion import leaves_classes_open, plan_completion
 from mmxconn.config.expanding import expanded
 from mmxconn.config.heads import (
-    class_sources,
     given_checkpoint,
+    head_tasks,
     is_partly_labelled,
     model_classes,
+    with_heads_for,
     with_heads_for_the_labels,
     with_roi_head_if_needed,
 )
@@ -95,14 +96,14 @@ def plan_testing(launch: Launch, meta: dict, checkpoint: str | Path) -> Network:
     """Classes, anchors and scales are the checkpoint's, whose `meta` this is: no data is read."""
     origin = launch.origin
     with naming_mistakes(origin, "the config"):
-        stored = meta.get("classes", {})
-        settings = with_heads_for_the_labels({**launch.config, "load_from": None}, stored, origin)
+        if classes := {task: tuple(names) for task, names in meta.get("classes", {}).items()}:
+            settings = with_heads_for(_without_untested_sources(launch), classes, origin)
+        else:  # one of upstream's, whose classes are those of the sources that train
+            settings = with_heads_for_the_labels({**launch.config, "load_from": None}, (), origin)
+            classes = model_classes(settings, origin)
         if anchor_settings(settings).get("scales") == AUTO:
             set_anchors(settings, measuring.stored_anchors(meta, checkpoint))
-        classes = {
-            task: tuple(stored.get(task) or union_of_classes(sources, task))
-            for task, sources in class_sources(settings, origin).items()
-        }
+        classes = {task: names for task, names in classes.items() if task in head_tasks(settings)}
         settings = with_roi_head_if_needed(settings, classes)
         if meta.get("model", {}).get("partly_labelled_classes") and "det" in classes:
             settings["model"]["partly_labelled_classes"] = True
@@ -120,3 +121,20 @@ def plan_testing(launch: Launch, meta: dict, checkpoint: str | Path) -> Network:
         message = f"inference_scale is for training; {checkpoint} is tested at its own scales."
         print_log(message, "current", logging.WARNING)
     return replace(network, image_scales=image_scales, source_scales=meta.get("source_scales", {}))
+
+
+def plan_export_testing(launch: Launch, meta: dict) -> Network:
+    """The config's model plays no part."""
+    with naming_mistakes(launch.origin, "the config"):
+        settings = _without_untested_sources(launch)
+        settings["pixel_range"] = settings.get("pixel_range") or meta["pixel_range"]
+        classes = {task: tuple(names) for task, names in meta["classes"].items()}
+        return bare_network(JOINED, settings, classes, launch.origin)
+
+
+def _without_untested_sources(launch: Launch) -> dict:
+    """Their files need not be on this machine."""
+    config, sources = launch.config, read_sources(launch.config, launch.origin)
+    tested = [source for source in sources if "test" in source.splits] or sources
+    kept = dict.fromkeys(config["sources"]) | {s.name: config["sources"][s.name] for s in tested}
+    return {**config, "sources": kept, "load_from": None}

@@ -27,3 +27,4 @@ class KeptResults:
         self._buffer.seek(0)
         for index in range(self._first, self._next):
             self._metric.results[index] = pickle.load(self._buffer)
+        self._buffer.close()

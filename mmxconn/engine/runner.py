@@ -37,13 +37,13 @@ class MultiTaskRunner(Runner):
     """Runs the project's configs and stock ones alike. Set the attributes before `train`.
 
     Attributes:
-        checkpoint_meta: Goes into every checkpoint.
+        checkpoint_meta: Goes into every checkpoint. In a test, the tested model's.
         single_task_weights: For a task, the file that its part of the model starts from.
         resume_from: The checkpoint to go on from, in place of `load_from`.
         has_new_settings: Whether the schedule may differ from that checkpoint's.
     """
 
-    checkpoint_meta: Mapping[str, Any] = {}
+    checkpoint_meta: dict[str, Any] = {}
     single_task_weights: Mapping[str, Path] = {}
     resume_from: Path | None = None
     has_new_settings = False

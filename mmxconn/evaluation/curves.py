@@ -65,14 +65,16 @@ class Curve:
         return np.maximum(miss_rates, 0.5 / box_count) if floored else miss_rates
 
     def average_precision(self, draws: np.ndarray | None = None) -> float:
-        """COCO's: the best precision at or above each of 101 recalls, averaged; from 0 to 1."""
         hits, box_count = self.hits, self.box_count
         if draws is not None:
             hits, box_count = hits.repeat(draws[self.images]), int(draws @ self.boxes_per_image)
-        if box_count == 0:
-            return math.nan
-        found = np.cumsum(hits)
-        precision = found / np.arange(1, len(found) + 1)
-        best_from_here = np.maximum.accumulate(precision[::-1])[::-1]
-        first_points = np.searchsorted(found / box_count, np.linspace(0, 1, 101))
-        return float(np.append(best_from_here, 0)[first_points].mean())
+        return average_precision(hits, box_count) if box_count else math.nan
+
+
+def average_precision(hits: np.ndarray, box_count: int) -> float:
+    """COCO's: the best precision at or above each of 101 recalls, averaged; from 0 to 1."""
+    ranks = np.flatnonzero(hits) + 1  # precision peaks at hits alone
+    found = np.arange(1, len(ranks) + 1)
+    best_from_here = np.maximum.accumulate((found / ranks)[::-1])[::-1]
+    first_points = np.searchsorted(found / box_count, np.linspace(0, 1, 101))
+    return float(np.append(best_from_here, 0)[first_points].mean())

@@ -11,7 +11,7 @@ import numpy as np
 from mmxconn.datasets.formats.boxes.box_tables import ANY_CLASS, Detections, GroundTruth
 from mmxconn.errors import InputError
 from mmxconn.evaluation.curves import Curve
-from mmxconn.evaluation.matching import find_overlaps, match
+from mmxconn.evaluation.matching import Overlaps, find_overlaps, match
 from mmxconn.evaluation.protocols import Protocol, Subset
 
 logger = logging.getLogger(__name__)
@@ -89,13 +89,8 @@ def score(
     subsets = choose_subsets(ground_truth, protocol, subsets)
     curves: list[dict[str, Curve]] = [{} for _ in subsets]
     for label in np.unique(ground_truth.labels[~ground_truth.ignored]):
-        class_curves = _class_curves(
-            ground_truth.select_boxes(np.isin(ground_truth.labels, (label, ANY_CLASS))),
-            _ranked(detections, label, protocol.max_detections_per_image),
-            protocol,
-            subsets,
-        )
-        for by_class, curve in zip(curves, class_curves, strict=True):
+        by_subset = class_curves(ground_truth, detections, label, protocol, subsets)
+        for by_class, curve in zip(curves, by_subset, strict=True):
             if curve.box_count:
                 by_class[ground_truth.class_names[label]] = curve
     return [
@@ -112,7 +107,11 @@ def score(
     ]
 
 
-def _ranked(detections: Detections, label: int, max_per_image: int | None) -> Detections:
+def class_truth(ground_truth: GroundTruth, label: int) -> GroundTruth:
+    return ground_truth.select_boxes(np.isin(ground_truth.labels, (label, ANY_CLASS)))
+
+
+def ranked(detections: Detections, label: int, max_per_image: int | None) -> Detections:
     """One class by falling score; as in the official evaluators, ties go by image, then by row."""
     rows = np.flatnonzero(detections.labels == label)
     rows = rows[np.lexsort((detections.images[rows], -detections.scores[rows]))]
@@ -124,11 +123,12 @@ def _ranked(detections: Detections, label: int, max_per_image: int | None) -> De
     return detections.select(rows)
 
 
-def _class_curves(
-    ground_truth: GroundTruth, detections: Detections, protocol: Protocol, subsets: Sequence[Subset]
-) -> list[Curve]:
+def class_overlaps(
+    ground_truth: GroundTruth, detections: Detections, protocol: Protocol
+) -> Overlaps:
+    """Of one class's boxes and its `ranked` detections."""
     try:
-        overlaps = find_overlaps(
+        return find_overlaps(
             detections=protocol.standardise(detections.boxes),
             detection_images=detections.images,
             boxes=protocol.standardise(ground_truth.boxes),
@@ -137,6 +137,19 @@ def _class_curves(
         )
     except InputError as error:
         raise InputError(f"{ground_truth.source}: {error}") from error
+
+
+def class_curves(
+    ground_truth: GroundTruth,
+    detections: Detections,
+    label: int,
+    protocol: Protocol,
+    subsets: Sequence[Subset],
+) -> list[Curve]:
+    """One for each subset."""
+    ground_truth = class_truth(ground_truth, label)
+    detections = ranked(detections, label, protocol.max_detections_per_image)
+    overlaps = class_overlaps(ground_truth, detections, protocol)
     curves = []
     for subset in subsets:
         counted = protocol.counts(ground_truth, subset)

@@ -1,12 +1,17 @@
 """What a trained model says of itself."""
 
+import base64
 import json
 from collections.abc import Collection, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, fields, replace
+from typing import Any
+
+import numpy as np
 
 from mmxconn.datasets.formats.images import FULL_RANGE, PixelRange
 from mmxconn.datasets.scales import SourceScale, only_scale, scale_for
 from mmxconn.errors import InputError
+from mmxconn.evaluation.thresholds import DEFAULT_THRESHOLD
 
 _MAX_SCALE = 8
 
@@ -19,6 +24,39 @@ class ModelInfo:
     palettes: dict[str, list[list[int]]]
     image_scales: dict[str, list[SourceScale]]
     pixel_range: PixelRange
+    thresholds: dict[str, float] = field(default_factory=dict)  # by box class, if training chose
+    rare_classes: list[str] = field(default_factory=list)  # those that share the common threshold
+    # What lets a test leave out the images that it trained on: their digests, packed as text, and
+    # the sources for which a format 1 checkpoint kept none.
+    trained_on: str | None = field(default=None, repr=False)
+    unrecorded: list[str] = field(default_factory=list, repr=False)
+
+    @classmethod
+    def from_meta(cls, meta: Mapping[str, Any], tasks: Collection[str]) -> "ModelInfo":
+        """`meta` is a checkpoint's."""
+        digests = np.asarray(meta.get("trained_on", ()), "<i8").tobytes()
+        return cls(
+            classes={task: list(meta["classes"][task]) for task in tasks},
+            palettes={task: list(map(list, meta["palettes"][task])) for task in tasks},
+            image_scales={task: list(meta["image_scales"][task]) for task in tasks},
+            pixel_range=tuple(meta["pixel_range"]),
+            thresholds=meta.get("thresholds", {}),
+            rare_classes=meta.get("rare_classes", []),
+            trained_on=base64.b64encode(digests).decode() if "trained_on" in meta else None,
+            unrecorded=meta.get("unrecorded", []),
+        )
+
+    def to_meta(self) -> dict[str, Any]:
+        """As much of a checkpoint's `meta` as this knows."""
+        meta = asdict(self)
+        if (packed := meta.pop("trained_on")) is not None:
+            meta["trained_on"] = np.frombuffer(base64.b64decode(packed), "<i8")
+        return meta
+
+    def least_scores(self, min_score: float | None = None) -> np.ndarray:
+        """By label, the score from which a box counts: its class's threshold, or `min_score`."""
+        own = [self.thresholds.get(name, DEFAULT_THRESHOLD) for name in self.classes.get("det", ())]
+        return np.array(own if min_score is None else [min_score] * len(own), float)
 
     @property
     def scale(self) -> float | dict[str, list[float]]:
@@ -51,13 +89,9 @@ class ModelInfo:
 
     @classmethod
     def from_metadata(cls, metadata: Mapping[str, str]) -> "ModelInfo":
-        keys = ("classes", "palettes", "scale", "image_scales", "pixel_range")
-        stored = {key: json.loads(metadata[key]) for key in keys if key in metadata}
+        stored = {f.name: json.loads(metadata[f.name]) for f in fields(cls) if f.name in metadata}
         if "image_scales" not in stored:  # a file of the first release
-            stored["image_scales"] = {t: only_scale(stored["scale"]) for t in stored["classes"]}
-        return cls(
-            classes=stored["classes"],
-            palettes=stored["palettes"],
-            image_scales=stored["image_scales"],
-            pixel_range=tuple(stored.get("pixel_range", FULL_RANGE)),
-        )
+            scale = json.loads(metadata["scale"])
+            stored["image_scales"] = {task: only_scale(scale) for task in stored["classes"]}
+        stored["pixel_range"] = tuple(stored.get("pixel_range", FULL_RANGE))
+        return cls(**stored)

@@ -14,7 +14,7 @@ from mmxconn.visualization.overlay import Box, box_palette, draw_overlay
 
 
 def draw_prediction(
-    image: np.ndarray, prediction: Prediction, info: ModelInfo, min_score: float
+    image: np.ndarray, prediction: Prediction, info: ModelInfo, min_score: float | None = None
 ) -> np.ndarray:
     parts: dict[str, Any] = {}
     if prediction.label_map is not None:
@@ -23,10 +23,11 @@ def draw_prediction(
     if prediction.boxes is not None:
         names, colours = info.classes["det"], box_palette(info.palettes["det"])
         parts["box_colours"] = zip(names, colours, strict=True)
+        least_scores = info.least_scores(min_score)
         parts["boxes"] = [
             Box(box, f"{names[label]} {score:.2f}", colours[label])
             for box, score, label in prediction.detections()
-            if score >= min_score
+            if score >= least_scores[label]
         ]
     return draw_overlay(image, **parts)
 

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from mmdet.structures import DetDataSample
 from mmengine.hooks import Hook
 
@@ -13,7 +14,6 @@ from mmxconn.evaluation.matching import find_overlaps, match, matched_pairs
 from mmxconn.names import file_stem
 from mmxconn.visualization.overlay import GREY, Box, draw_overlay, save_jpeg
 
-_MIN_SCORE = 0.5
 _FOUND, _MISSED, _FALSE = (0, 230, 0), (255, 170, 0), (255, 30, 30)
 _OUTCOMES = {"found": _FOUND, "missed": _MISSED, "false positive": _FALSE, "ignored": GREY}
 
@@ -25,12 +25,13 @@ class PicturesHook(Hook):
     def after_test_iter(self, runner: Any, batch_idx: int, data_batch: Any, outputs: list) -> None:
         source = runner.test_loop.source
         dataset = runner.test_loop.dataloader[source].dataset.dataset
+        thresholds = list(runner.test_loop.thresholds.get(source, {}).values())
         for sample in outputs:
             name = f"{sample.sample_idx:05}_{file_stem(str(sample.img_id))}.jpg"
-            save_jpeg(_draw(dataset, sample), self.folder / file_stem(source) / name)
+            save_jpeg(_draw(dataset, sample, thresholds), self.folder / file_stem(source) / name)
 
 
-def _draw(dataset: FrameDataset, sample: DetDataSample) -> np.ndarray:
+def _draw(dataset: FrameDataset, sample: DetDataSample, thresholds: list[float]) -> np.ndarray:
     frame = dataset.load_frame(sample.sample_idx)
     truth: dict[str, Any] = {}
     predicted: dict[str, Any] = {}
@@ -41,7 +42,8 @@ def _draw(dataset: FrameDataset, sample: DetDataSample) -> np.ndarray:
         palette = dataset.task_metainfo("seg")["palette"]
         legend["mask_colours"] = list(zip(dataset.classes("seg"), palette, strict=True))
     if "pred_instances" in sample:
-        found = sample.pred_instances[sample.pred_instances.scores >= _MIN_SCORE].numpy()
+        found = sample.pred_instances.cpu()
+        found = found[found.scores >= torch.tensor(thresholds)[found.labels]].numpy()
         box_colours, found_colours = outcomes(frame, found.bboxes, found.labels)
         names = [*dataset.classes("det"), ""]  # an ignore region of no class has label -1
         captions = [names[label] for label in frame["gt_bboxes_labels"]]

@@ -79,9 +79,4 @@ def load_model(
         raise InputError(f"{path}: its model cannot be built: {error}") from error
     copy_weights(model.state_dict(), checkpoint["state_dict"], path)
     tasks = [task for task in model.tasks if task in meta["classes"]]
-    return model.eval(), ModelInfo(
-        classes={task: list(meta["classes"][task]) for task in tasks},
-        palettes={task: list(map(list, meta["palettes"][task])) for task in tasks},
-        image_scales={task: list(meta["image_scales"][task]) for task in tasks},
-        pixel_range=tuple(meta["pixel_range"]),
-    )
+    return model.eval(), ModelInfo.from_meta(meta, tasks)

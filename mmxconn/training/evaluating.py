@@ -26,6 +26,8 @@ def loop_settings(network: Network, split: str) -> dict[str, dict]:
     loaders, metrics, meanings = {}, {}, {}
     for source in scored_sources(network, split):
         metrics[source.name] = _metrics(network, source)
+        if split == "val" and "det" in source.tasks and "det" in network.tasks:
+            metrics[source.name].setdefault("det", [])  # the thresholds need its boxes
         meanings[source.name] = network.meanings(source)
         loaders[source.name] = dict(
             dataset=network.dataset(
@@ -81,10 +83,17 @@ def best_scores(network: Network) -> dict[str, list[str]]:
     best = {}
     for task in network.tasks:
         sources = [s for s in scored_sources(network, "val") if task in _metrics(network, s)]
-        names = given.get(task) or [f"{s.name}/{_HEADLINE_SCORE[task]}" for s in sources]
+        score = "mAP" if task == "det" and not _has_miss_rate(sources) else _HEADLINE_SCORE[task]
+        names = given.get(task) or [f"{source.name}/{score}" for source in sources]
         if names:
             best[task] = [names] if isinstance(names, str) else list(names)
     return best
+
+
+def _has_miss_rate(sources: list[Source]) -> bool:
+    """Unless all that they are scored by is mmdet's, which has none."""
+    types = [each["type"] for source in sources for each in source.metrics_by_task["det"]]
+    return not all(str(each).startswith("mmdet.") for each in types)
 
 
 def check_best_scores(network: Network, origin: str) -> None:

@@ -16,6 +16,7 @@ from mmxconn.engine import MultiTaskRunner
 from mmxconn.engine.allocator import reuse_freed_memory
 from mmxconn.engine.cascade import setup as cascade
 from mmxconn.engine.checkpoints import read_meta
+from mmxconn.evaluation.thresholds import Thresholds
 from mmxconn.models.precision import compute_dtype
 from mmxconn.training.evaluating import best_scores, loop_settings, rescale
 
@@ -51,9 +52,10 @@ def training_runner(
     starts = [resumed] if resumed else [network.load_from, *single_task.values()]
     runner.checkpoint_meta = _checkpoint_meta(network, starts)
     if resumed:
-        settings = runner.checkpoint_meta["settings"]
-        stored = read_meta(resumed).get("settings", settings)
-        runner.has_new_settings = bool(changed_settings(stored, settings))
+        settings, meta = runner.checkpoint_meta["settings"], read_meta(resumed)
+        runner.has_new_settings = bool(changed_settings(meta.get("settings", settings), settings))
+        # They hold until the next validation, and after the last iteration there is none.
+        runner.checkpoint_meta |= {k: meta[k] for k in Thresholds.__annotations__ if k in meta}
     return runner
 
 

@@ -12,6 +12,7 @@ from mmxconn.engine.checkpoints import local_checkpoint, read_meta
 from mmxconn.engine.distributed import on_main_process
 from mmxconn.errors import InputError
 from mmxconn.models.pretrained import without_pretrained
+from mmxconn.training.exported import is_exported
 from mmxconn.training.resuming import resumed_checkpoint
 from mmxconn.training.run import claimed_work_dir, save_config
 from mmxconn.training.runners import runner_config
@@ -47,6 +48,8 @@ def stock_training(launch: Launch) -> Iterator[MultiTaskRunner]:
 def stock_testing_runner(
     launch: Launch, checkpoint: str | Path, show_dir: Path | None = None
 ) -> MultiTaskRunner:
+    if is_exported(checkpoint):
+        raise InputError(f"{checkpoint}: testing an exported file needs a config with `sources`")
     cfg = runner_config(launch, {**launch.config, "load_from": str(checkpoint)}, launch.work_dir)
     cfg.update(dict.fromkeys(_TRAINING + _VALIDATION))
     if cascade.has_cascade(cfg):

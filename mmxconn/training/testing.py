@@ -1,25 +1,30 @@
-"""Builds the runner that tests a checkpoint, and saves its scores."""
+"""Builds the runner that tests a checkpoint or an exported file, and saves its scores."""
 
+import copy
 import json
 import logging
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+from mmengine.config import Config
 from mmengine.dist import is_main_process
 from mmengine.hooks import Hook
 from mmengine.logging import print_log
 
-from mmxconn.config.plan import Launch
-from mmxconn.config.resolving import plan_testing
+from mmxconn.atomic import atomic_write
+from mmxconn.config.plan import Launch, Network
+from mmxconn.config.resolving import plan_export_testing, plan_testing
 from mmxconn.config.sources import Source
 from mmxconn.datasets.folder.label_faults import label_faults
 from mmxconn.engine import MultiTaskRunner
 from mmxconn.engine.cascade import setup as cascade
 from mmxconn.engine.checkpoints import local_checkpoint, read_meta
 from mmxconn.errors import InputError
+from mmxconn.evaluation.thresholds import DEFAULT_THRESHOLD
 from mmxconn.models.pretrained import without_pretrained
 from mmxconn.training.evaluating import loop_settings, note_other_scales, scored_sources
+from mmxconn.training.exported import ExportedModel, ExportedRunner, is_exported, with_whole_images
 from mmxconn.training.runners import runner_config
 
 _ON_PURPOSE = "To score training images on purpose, pass --include-trained."
@@ -28,24 +33,53 @@ _ON_PURPOSE = "To score training images on purpose, pass --include-trained."
 def testing_runner(
     launch: Launch, checkpoint: str | Path, *, include_trained: bool = False
 ) -> MultiTaskRunner:
+    if is_exported(checkpoint):
+        return _exported_runner(launch, Path(checkpoint), include_trained)
     meta = read_meta(local_checkpoint(checkpoint))
     network = plan_testing(launch, meta, checkpoint)
+    note_other_scales(network)
+    cfg = _config(launch, network, meta, checkpoint, include_trained)
+    cfg.update(dict(model=copy.deepcopy(network.model), load_from=str(checkpoint)))
+    without_pretrained(cfg.model)
+    if cascade.has_cascade(cfg):
+        cascade.prepare_testing(cfg)
+    runner = MultiTaskRunner.from_cfg(cfg)
+    runner.checkpoint_meta = meta
+    return runner
+
+
+def _exported_runner(launch: Launch, path: Path, include_trained: bool) -> MultiTaskRunner:
+    model = ExportedModel(path, launch.device)
+    meta = model.runtime.info.to_meta()
+    network = with_whole_images(plan_export_testing(launch, meta), model.runtime.info, path)
+    cfg = _config(launch, network, meta, path, include_trained)
+    cfg.update(dict(model={}, load_from=None))
+    runner = ExportedRunner.from_cfg(cfg)
+    runner.model, runner.checkpoint_meta = model, meta
+    return runner
+
+
+def _config(
+    launch: Launch, network: Network, meta: dict, checkpoint: str | Path, include_trained: bool
+) -> Config:
+    """The runner's, but for the model."""
     if not (loop := loop_settings(network, "test")):
         raise InputError(f"{launch.origin}: no source has both a test split and `metrics`")
-    note_other_scales(network)
+    if not meta.get("thresholds") and any("det" in t for t in loop["test_evaluator"].values()):
+        message = (
+            f"{checkpoint} has no thresholds, so precision and recall are at {DEFAULT_THRESHOLD}. "
+            "Training chooses them once it finds boxes in held-out images."
+        )
+        print_log(message, "current", logging.WARNING)
     for source in scored_sources(network, "test"):
         if faults := label_faults(source.frames("test")):
             raise InputError("\n".join(faults))
         if rows := not include_trained and _unseen_rows(source, meta, checkpoint):
             loop["test_dataloader"][source.name]["dataset"]["indices"] = rows
-    settings = {**network.runner, **loop, "model": network.model, "load_from": str(checkpoint)}
-    cfg = runner_config(launch, settings, launch.work_dir)
+    cfg = runner_config(launch, {**network.runner, **loop}, launch.work_dir)
     cfg.update(dict(optim_wrapper=None, param_scheduler=None))
     cfg.default_hooks.pop("curves", None)
-    without_pretrained(cfg.model)
-    if cascade.has_cascade(cfg):
-        cascade.prepare_testing(cfg)
-    return MultiTaskRunner.from_cfg(cfg)
+    return cfg
 
 
 def _unseen_rows(source: Source, meta: dict, checkpoint: str | Path) -> list[int] | None:
@@ -82,6 +116,9 @@ def run_test(runner: MultiTaskRunner, hooks: Sequence[Hook] = ()) -> dict[str, f
         runner.register_hook(hook)
     scores = runner.test()
     if is_main_process():
-        text = json.dumps(scores, indent=2, default=lambda array: array.tolist())
-        Path(runner.work_dir, "scores.json").write_text(text + "\n", encoding="utf-8")
+        # JSON has no NaN, which upstream's metrics give a class without examples.
+        text = json.dumps(scores, default=lambda array: array.tolist())
+        plain = json.loads(text, parse_constant=lambda name: None)
+        with atomic_write(Path(runner.work_dir, "scores.json")) as file:
+            file.write(f"{json.dumps(plain, indent=2)}\n".encode())
     return scores

@@ -22,7 +22,7 @@ from mmxconn.datasets.formats.file_names import NameIndex, name_key
 from mmxconn.errors import InputError
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, slots=True)
 class SampleTruth:
     boxes: np.ndarray
     labels: np.ndarray
@@ -30,13 +30,13 @@ class SampleTruth:
     visibility: np.ndarray
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, slots=True)
 class BoxSample:
     """What is kept of one image until the test ends. Labels are the model's."""
 
     image_id: ImageId
     path: str
-    boxes: np.ndarray
+    corners: np.ndarray  # these and the scores are float32 where that loses nothing
     scores: np.ndarray
     labels: np.ndarray
     truth: SampleTruth | None
@@ -59,14 +59,14 @@ def read_sample(sample: Mapping[str, Any], *, with_truth: bool) -> BoxSample:
     if "pred_instances" not in sample:
         raise InputError(f"{place}: MissRate needs pred_instances, and the model gave none")
     predictions = sample["pred_instances"]
-    boxes, scores = _to_xywh(predictions["bboxes"]), _to_floats(predictions["scores"])
-    check_boxes(boxes, lambda row: f"{place}, prediction {row}", scores=scores)
+    corners, scores = _to_floats(predictions["bboxes"]), _to_floats(predictions["scores"])
+    check_boxes(to_xywh(corners), lambda row: f"{place}, prediction {row}", scores=scores)
     return BoxSample(
         image_id=image_id,
         path=path,
-        boxes=boxes,
-        scores=scores,
-        labels=_to_floats(predictions["labels"]).astype(np.int64),
+        corners=_narrowed(corners.reshape(-1, 4)),
+        scores=_narrowed(scores),
+        labels=_to_floats(predictions["labels"]).astype(np.int32),
         truth=_read_truth(sample, place) if with_truth else None,
     )
 
@@ -103,19 +103,23 @@ def ground_truth_of(samples: Sequence[BoxSample], class_names: Sequence[str]) ->
 
 def detections_of(samples: Sequence[BoxSample], label_map: Sequence[int | None]) -> Detections:
     """`label_map` gives each model label's class in the ground truth, or None to drop it."""
-    images = np.repeat(np.arange(len(samples)), [len(sample.boxes) for sample in samples])
+    counts = [len(sample.scores) for sample in samples]
+    images = np.repeat(np.arange(len(samples), dtype=np.int32), counts)
     labels = np.concatenate([sample.labels for sample in samples])
     is_known = (labels >= 0) & (labels < len(label_map))
     if not is_known.all():
         row = is_known.argmin()
         raise _unknown_label(samples[images[row]], "a prediction", labels[row], len(label_map))
+    boxes = np.concatenate([sample.corners for sample in samples], dtype=np.float64)
+    for side in (2, 3):  # in place, as this is a test's largest array
+        boxes[:, side] -= boxes[:, side - 2]
     detections = Detections(
         images=images,
-        boxes=np.concatenate([sample.boxes for sample in samples]),
-        scores=np.concatenate([sample.scores for sample in samples]),
-        labels=np.array([-1 if label is None else label for label in label_map])[labels],
+        boxes=boxes,
+        scores=np.concatenate([sample.scores for sample in samples], dtype=np.float64),
+        labels=np.array([-1 if label is None else label for label in label_map], np.int32)[labels],
     )
-    return detections.select(detections.labels >= 0)
+    return detections.select(detections.labels >= 0) if None in label_map else detections
 
 
 def find_images(samples: Sequence[BoxSample], ground_truth: GroundTruth) -> dict[int, BoxSample]:
@@ -180,6 +184,11 @@ def _to_floats(values: Any) -> np.ndarray:
     # `.tensor` unwraps mmdet's box types; torch converts because NumPy has no bfloat16.
     values = getattr(values, "tensor", values)
     return torch.as_tensor(values, dtype=torch.float64, device="cpu").detach().numpy()
+
+
+def _narrowed(values: np.ndarray) -> np.ndarray:
+    narrow = values.astype(np.float32)
+    return narrow if np.array_equal(narrow, values) else values
 
 
 def _to_xywh(corners: Any) -> np.ndarray:

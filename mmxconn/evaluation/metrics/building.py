@@ -1,12 +1,16 @@
 """Builds a source's metrics, and tells which task each of them scores."""
 
+import io
 from collections.abc import Mapping, Sequence
+from contextlib import redirect_stdout
 
 import torch
+from mmdet.evaluation import CocoMetric
 from mmengine.evaluator import BaseMetric
 
 from mmxconn.compat.iou_metric import count_in_parts
 from mmxconn.errors import InputError
+from mmxconn.evaluation.metrics.source_coco_metric import SourceCocoMetric
 from mmxconn.quiet import only_errors_logged
 from mmxconn.registry import METRICS, build_in_own_scope
 
@@ -15,8 +19,11 @@ _TASK_OF_PACKAGE = {"mmdet": "det", "mmseg": "seg"}
 
 def build_metric(settings: dict, source: str, class_info: dict) -> BaseMetric:
     """Its scores are named `source/...`, unless `settings` has another prefix."""
-    with only_errors_logged():  # mmengine warns that there is no prefix yet
+    # mmengine warns that there is no prefix yet, and pycocotools prints its progress.
+    with only_errors_logged(), redirect_stdout(io.StringIO()):
         metric = build_in_own_scope(METRICS, settings)
+    if isinstance(metric, CocoMetric):
+        metric = SourceCocoMetric(metric, settings.get("ann_file"))
     count_in_parts(metric)
     metric.prefix = settings.get("prefix", source)
     metric.dataset_meta = class_info

@@ -83,6 +83,7 @@ setup(
         "safetensors",
         "scipy",
         "tabulate",
+        "timm>=1.0.20",
         "xxhash",
     ],
     extras_require={

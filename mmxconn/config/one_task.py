@@ -5,12 +5,18 @@ import copy
 from mmxconn.compat.config_trees import merged
 from mmxconn.config.completion import read_options
 from mmxconn.config.sources import read_sources
+from mmxconn.models.constructors import class_of, parameters_of
 from mmxconn.models.detectors.multi_task import TASK_PARTS
 
 _WIRING = (
     *("connect", "connected_stages", "connection", "connect_into", "dense"),
     *("shared_blocks", "shared_stages", "shared_from"),
 )
+
+
+def has_streams(model: dict) -> bool:
+    """Otherwise its backbone is one trunk."""
+    return set(TASK_PARTS) <= set(parameters_of(class_of(model["backbone"], "model.backbone")))
 
 
 def single_task_settings(settings: dict, task: str, origin: str) -> dict:
@@ -22,8 +28,9 @@ def single_task_settings(settings: dict, task: str, origin: str) -> dict:
     (other,) = set(TASK_PARTS) - {task}
     for key in [*TASK_PARTS[other], "seg_weight", *["train_cfg", "test_cfg"] * (other == "det")]:
         model.pop(key, None)
-    model["backbone"] = {k: v for k, v in model["backbone"].items() if k not in _WIRING}
-    model["backbone"][other] = None
+    if has_streams(model):
+        model["backbone"] = {k: v for k, v in model["backbone"].items() if k not in _WIRING}
+        model["backbone"][other] = None
     rates = (optimiser.get("paramwise_cfg") or {}).get("custom_keys", {})
     for part in (*TASK_PARTS[other], "connections"):
         rates.pop(part, None)

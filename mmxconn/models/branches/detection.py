@@ -32,6 +32,7 @@ from mmxconn.models.branches.partial_labels import (
     sparing_in_roi_head,
 )
 from mmxconn.models.constructors import class_of, parameters_of
+from mmxconn.models.heads.light_box_head import LightBoxHead
 from mmxconn.models.losses.unknown_classes import unknown_classes
 from mmxconn.models.precision import to_fp32
 from mmxconn.registry import MODELS, build_in_own_scope
@@ -136,7 +137,6 @@ class DetectionBranch(Branch):
     def loss(self, features: Maps, samples: Samples, run: Run) -> dict[str, Any]:
         objects, ignored, metas = unpack_gt_instances(samples)
         outputs = to_fp32(run(self.rpn_head, features))
-        outputs = detach_ignored_cells(self.rpn_head, outputs, objects, ignored)
         unknown = dense_unknown = unknown_classes(samples, self._class_count, features[0].device)
         if unknown is not None:
             check_heads_spare_unknown(self.rpn_head, self.roi_head)
@@ -144,8 +144,15 @@ class DetectionBranch(Branch):
             objects = [InstanceData(bboxes=o.bboxes, labels=o.labels * 0) for o in objects]
             if unknown is not None:  # any anchor may hold an object of an unknown class
                 dense_unknown = unknown.any(dim=1, keepdim=True).repeat(1, self.head.num_classes)
-        with sparing_in_dense_head(self.rpn_head, outputs[0], dense_unknown):
-            losses = self.rpn_head.loss_by_feat(*outputs, objects, metas, ignored)
+        head: Any = self.rpn_head
+        if isinstance(head, LightBoxHead):
+            losses = head.loss_by_feat(
+                outputs[0], outputs[1], objects, metas, ignored, dense_unknown
+            )
+        else:
+            outputs = detach_ignored_cells(head, outputs, objects, ignored)
+            with sparing_in_dense_head(head, outputs[0], dense_unknown):
+                losses = head.loss_by_feat(*outputs, objects, metas, ignored)
         if self.roi_head is None:
             return losses
         if not isinstance(self.rpn_head, RPNHead):  # or the RoI head's names would replace its own

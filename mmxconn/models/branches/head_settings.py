@@ -14,11 +14,13 @@ from mmseg.models import decode_heads
 from mmxconn.errors import InputError
 from mmxconn.models.backbones.protocol import MapShape
 from mmxconn.models.constructors import class_of, parameters_of
+from mmxconn.models.heads.light_mask_head import LightMaskHead
 
 Shapes = Sequence[MapShape]
 _READING_SEVERAL_MAPS = (
     *(decode_heads.UPerHead, decode_heads.EncHead, decode_heads.FPNHead, decode_heads.ANNHead),
     *(decode_heads.SegformerHead, decode_heads.LightHamHead, decode_heads.SETRMLAHead),
+    LightMaskHead,
 )
 _FCOS_RANGE_IN_STRIDES = 8
 

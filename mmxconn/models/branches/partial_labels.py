@@ -21,6 +21,7 @@ from torch import Tensor, nn
 
 from mmxconn.errors import InputError
 from mmxconn.models.branches.classwise_rpn import ClasswiseRPNHead
+from mmxconn.models.heads.light_box_head import LightBoxHead
 from mmxconn.models.losses.unknown_classes import without_unknown
 from mmxconn.models.roi_heads.chained_cascade import ChainedCascadeRoIHead
 
@@ -28,13 +29,16 @@ from mmxconn.models.roi_heads.chained_cascade import ChainedCascadeRoIHead
 _DENSE_LOSSES = {
     each.loss_by_feat
     for each in (AnchorHead, RPNHead, ClasswiseRPNHead, FCOSHead, ATSSHead, GFLHead)
-}
+} | {LightBoxHead.loss_by_feat}  # which is told the unknown classes
 _ROI_HEADS = (ChainedCascadeRoIHead, StandardRoIHead, CascadeRoIHead)
 
 
 def check_heads_spare_unknown(dense_head: Any, roi_head: Any) -> None:
     if type(dense_head).loss_by_feat not in _DENSE_LOSSES:
-        head, others = dense_head, "RPNHead, RetinaHead, FCOSHead, ATSSHead or GFLHead"
+        head, others = (
+            dense_head,
+            "LightBoxHead, RPNHead, RetinaHead, FCOSHead, ATSSHead or GFLHead",
+        )
     elif roi_head is not None and not isinstance(roi_head, _ROI_HEADS):
         head, others = roi_head, ", ".join(each.__name__ for each in _ROI_HEADS)
     else:

@@ -1,0 +1,35 @@
+# The base for your own data: one small trunk for both tasks. Add `sources` (docs/own_data.md).
+_base_ = [
+    "../_base_/models/light_heads.py",
+    "../_base_/schedules/adamw_cosine.py",
+    "../_base_/runtime.py",
+]
+
+# Any timm model with feature maps can take its place.
+model = dict(backbone=dict(type="TimmTrunk", name="mobilenetv4_conv_small.e2400_r224_in1k"))
+
+sources = dict()
+source_defaults = dict(
+    dataset=dict(type="FolderDataset"),
+    scale="auto",
+    batch_size=4,
+    patches=dict(
+        size=(256, 256), count=2, zoom=(0.7, 1.4), stretch=1.1, focus=0.5, min_visible=0.5
+    ),
+    augment=[dict(type="mmdet.RandomFlip", prob=0.5)],
+)
+
+# Each source gets the labels that it lacks (docs/completion.md). None turns that off.
+completion = dict()
+
+single_task = None
+train_cfg = dict(max_iters=2000, interval=dict(default=1), val_interval=500)
+optim_wrapper = dict(
+    optimizer=dict(lr=2e-3),
+    paramwise_cfg=dict(custom_keys=dict(backbone=dict(lr_mult=0.25))),
+)
+param_scheduler = [
+    dict(type="LinearLR", by_epoch=False, start_factor=0.02, end=100),
+    dict(type="CosineAnnealingLR", by_epoch=False, eta_min=0),
+]
+default_hooks = dict(checkpoint=dict(interval=500))

@@ -9,7 +9,7 @@ def shrunk_config(path, work_dir, **options):
     narrow = {"num_workers": 0, "default_hooks.curves": None, "model.backbone.pretrained": None}
     if load_config(path).get("completion") is not None:
         narrow["completion.sam"] = None  # it takes seconds for each image
-    if load_config(path).model.backbone.type == "CrossConnectedResNet":
+    if load_config(path).model.backbone.type != "CrossConnectedVGG":
         cfg = load_config(path, narrow | options, work_dir)
         limit_iterations(cfg, 2)
         return cfg

@@ -1,12 +1,21 @@
 Collections:
   - Name: Cross-connected networks
     Metadata:
-      Architecture: [VGG16, ResNet, FPN, RPN, PSPNet]
+      Architecture: [VGG16, ResNet, MobileNetV4, FPN, RPN, PSPNet]
     Paper:
       Title: Cross-connected Networks for Multi-task Learning of Detection and Segmentation
     README: configs/xconn/README.md
 
 Models:
+  - Name: own_data_fast
+    In Collection: Cross-connected networks
+    Config: configs/xconn/own_data_fast.py
+  - Name: own_data_r18
+    In Collection: Cross-connected networks
+    Config: configs/xconn/own_data_r18.py
+  - Name: pennfudan_camvid_fast
+    In Collection: Cross-connected networks
+    Config: configs/xconn/pennfudan_camvid_fast.py
   - Name: caltech_cityscapes
     In Collection: Cross-connected networks
     Config: configs/xconn/caltech_cityscapes.py

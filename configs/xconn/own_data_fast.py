@@ -13,9 +13,7 @@ source_defaults = dict(
     dataset=dict(type="FolderDataset"),
     scale="auto",
     batch_size=4,
-    patches=dict(
-        size=(256, 256), count=2, zoom=(0.7, 1.4), stretch=1.1, focus=0.5, min_visible=0.5
-    ),
+    patches=dict(size="auto", count=2, zoom=(0.7, 1.4), stretch=1.1, focus=0.5, min_visible=0.5),
     augment=[dict(type="mmdet.RandomFlip", prob=0.5)],
 )
 
@@ -23,7 +21,7 @@ source_defaults = dict(
 completion = dict()
 
 single_task = None
-train_cfg = dict(max_iters=2000, interval=dict(default=1), val_interval=500)
+train_cfg = dict(max_iters="auto", interval=dict(default=1))
 optim_wrapper = dict(
     optimizer=dict(lr=2e-3),
     paramwise_cfg=dict(custom_keys=dict(backbone=dict(lr_mult=0.25))),

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from mmxconn.config.one_task import has_streams
 from mmxconn.config.plan import Network, Plan
 from mmxconn.errors import InputError
 
@@ -14,6 +15,11 @@ def check_config(plan: Plan, *, cross_validated: bool) -> None:
         len(network.tasks) < 2
     ):
         raise InputError(f"{plan.origin}: {NEEDS_BOTH_TASKS}")
+    if not has_streams(network.model):
+        raise InputError(
+            f"{plan.origin}: has one trunk, and a study compares ways to join two streams. "
+            "Inherit from own_data_r18.py for it."
+        )
     connect = network.model["backbone"].get("connect")
     if (connect is not None and not connect) or network.loop.get("tasks"):
         raise InputError(

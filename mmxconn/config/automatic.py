@@ -2,18 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from mmxconn.config import measuring
+from mmxconn.config import measuring, sizing
 from mmxconn.config.completion import Gaps
 from mmxconn.config.heads import given_checkpoint, head_tasks, model_classes
-from mmxconn.config.plan import Measured
+from mmxconn.config.one_task import has_streams
+from mmxconn.config.plan import JOINED, Measured
 from mmxconn.config.sources import AUTO, Source, read_sources
 from mmxconn.datasets.formats.images import FULL_RANGE
 from mmxconn.datasets.pixel_range import measure_pixel_range
 from mmxconn.engine.checkpoints import local_checkpoint, read_meta
+
+_JOINED_SHARE = 0.25  # of a whole run, for a step that starts from the single-task ones
 
 
 def fill_in_measured(
@@ -36,14 +40,22 @@ def fill_in_measured(
     sources = trained(head_tasks(settings))
     unscaled = [source.name for source in sources if source.scale == AUTO]
     if not set(unscaled) <= set(measured.setdefault("scales", {})):
-        scales = measuring.measure_scales(sources, {})
+        measure = partial(sizing.measure_scales, across_tasks=not has_streams(settings["model"]))
+        scales = measure(sources, {})
         # Boxes from masks have to fit into a patch too, or all would be ignore regions.
         if made := made_sizes([replace(s, scale=scales.get(s.name, s.scale)) for s in sources]):
-            scales = measuring.measure_scales(sources, made)
+            scales = measure(sources, made)
         measured["scales"] = scales | measured["scales"]
     for name in unscaled:
         settings["sources"][name]["scale"] = measured["scales"][name]
     sources = trained(head_tasks(settings))  # now with their scales
+    for source in filter(sizing.has_automatic_patches, sources):
+        if source.name not in (sides := measured.setdefault("patch_sides", {})):
+            made_here = made_sizes(sources).get(source.name)
+            sides[source.name] = sizing.measure_patch_side(source, made_here)
+        own = settings["sources"][source.name]
+        own["patches"] = {**own.get("patches", {}), "size": (sides[source.name],) * 2}
+    _fill_in_lengths(settings, measured, trained(head_tasks(settings)), gaps)
     if not settings.get("pixel_range"):
         if "pixel_range" not in measured:
             measured["pixel_range"] = list(
@@ -61,6 +73,29 @@ def fill_in_measured(
             sizes = [made[s.name] * s.scale for s in sources if s.name in made]
             measured.update(measuring.measure_anchors(settings["model"], boxes, sizes, origin))
         set_anchors(settings, measured)
+
+
+def _fill_in_lengths(
+    settings: dict, measured: Measured, sources: Sequence[Source], gaps: dict[str, Gaps]
+) -> None:
+    """A step that inherits AUTO is as long as its own sources need, and not as the last step."""
+    loop = settings.get("train_cfg", {})
+    steps = {t: e for t, e in (settings.get("single_task") or {}).items() if e is not None}
+
+    def length(name: str, sources: Sequence[Source], share: float = 1) -> int:
+        if name not in (lengths := measured.setdefault("lengths", {})):
+            lengths[name] = round(share * sizing.measure_length(sources))
+        return lengths[name]
+
+    for task, entry in steps.items():
+        own = entry.get("train_cfg", {})
+        if not entry.get("checkpoint") and own.get("max_iters", loop.get("max_iters")) == AUTO:
+            completed = {name for name, each in gaps.items() if task in each.from_labels}
+            teaching = [s for s in sources if task in s.tasks or s.name in completed]
+            entry["train_cfg"] = {**own, "max_iters": length(task, teaching)}
+    if loop.get("max_iters") == AUTO:
+        is_fine_tuning = steps and not settings.get("load_from")
+        loop["max_iters"] = length(JOINED, sources, _JOINED_SHARE if is_fine_tuning else 1)
 
 
 def anchor_settings(settings: dict) -> dict[str, Any]:

@@ -143,8 +143,10 @@ def plan_completion(
     ]
     every = []
     for source in trained:
-        # Weights to fine-tune know less than the new labels, so they teach only where none exist.
-        teachers = list(classes) * (not source.tasks) if settings.get("load_from") else steps
+        # Weights to fine-tune know less than the new labels, and a first round of the network
+        # doubles the run. So these two teach only where there are no labels.
+        has_steps = steps and not settings.get("load_from")
+        teachers = steps if has_steps else list(classes) * (not source.tasks)
         every.append(_gaps(source, classes, bool(options.sam), teachers * options.teachers))
     gaps = _without_held_out([e for e in every if e.from_labels or e.from_teachers], sources)
     _check_unlabelled(sources, [each.name for each in gaps], origin)
@@ -160,8 +162,7 @@ def _check_unlabelled(sources: Sequence[Source], completed: Collection[str], ori
         if not source.tasks and source.name not in completed:
             raise InputError(
                 f"{origin}: sources.{source.name} has no labels, so it needs `completion` with "
-                "teachers, the single-task steps or a `load_from` to be those, and images that no "
-                "other source is tested on"
+                "teachers, and images that no other source is tested on"
             )
 
 

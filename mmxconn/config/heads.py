@@ -6,10 +6,11 @@ from pathlib import Path
 
 from mmxconn.compat.config_trees import merged
 from mmxconn.config.classes import known_box_classes, union_of_classes
-from mmxconn.config.one_task import single_task_settings
+from mmxconn.config.one_task import has_streams, single_task_settings
 from mmxconn.config.plan import Measured
 from mmxconn.config.sources import Source, read_sources
 from mmxconn.engine.checkpoints import read_meta
+from mmxconn.errors import InputError
 from mmxconn.models.branches.detection import is_classless
 
 _MAIN_HEAD = {"det": "rpn_head", "seg": "decode_head"}
@@ -41,13 +42,20 @@ def with_heads_for_the_labels(
     If that has to be a teacher first, the last step trains it on, with the labels that it made.
     A task whose weights are `given` stays, even if its sources are only scored.
     """
+    steps = [each for each in (settings.get("single_task") or {}).values() if each is not None]
+    if steps and not settings.get("load_from") and not has_streams(settings["model"]):
+        raise InputError(
+            f"{origin}: the backbone is one trunk, so no task has a network of its own; set "
+            "single_task = None. To start from a checkpoint, use load_from."
+        )
     sources = read_sources(settings, origin)
     trained = [source for source in sources if "train" in source.splits] or sources
     labelled = {t for s in sources for t in s.tasks if s in trained or t in given}
     if len(head_tasks(settings)) < 2 or len(labelled) != 1:
         return copy.deepcopy(settings)
     (task,) = labelled
-    if has_teachers and not settings.get("load_from"):
+    has_step = (settings.get("single_task") or {}).get(task) is not None
+    if has_teachers and has_step and not settings.get("load_from"):
         last = single_task_settings({**settings, "single_task": None}, task, origin)
         return {**last, "single_task": {task: copy.deepcopy(settings["single_task"][task])}}
     single = single_task_settings(settings, task, origin)

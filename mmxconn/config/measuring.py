@@ -1,7 +1,7 @@
-"""Reads scales, anchors and class weights off the training data, where a config asks for that."""
+"""Reads anchors and class weights off the training data, where a config asks for that."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from mmxconn.config.classes import meanings
 from mmxconn.config.completion import object_shape
 from mmxconn.config.plan import Measured
-from mmxconn.config.sources import AUTO, Source
+from mmxconn.config.sources import Source
 from mmxconn.datasets.anchors import fit_anchors
 from mmxconn.datasets.mask_boxes import boxes_in
 from mmxconn.datasets.scales import SourceScale, only_scale, typical_sizes
@@ -18,41 +18,8 @@ from mmxconn.datasets.subsample import evenly_spaced
 from mmxconn.errors import InputError
 from mmxconn.registry import MODELS, build_in_own_scope
 
-_LONGEST_SHORT_SIDE = 1024
 _SMALL_BOX_SIDE = 32  # below two cells of stride 16
-_LIKE_SIZES = 1.5
 _MASKS_FOR_ANCHORS = 100
-
-
-def measure_scales(sources: Sequence[Source], made: Mapping[str, np.ndarray]) -> dict[str, float]:
-    """A prediction tells sources apart by their images' size alone, so like ones share a scale.
-
-    `made` has, by source, the sizes of boxes that its masks give.
-    """
-    sources = [source for source in sources if source.scale == AUTO]
-    own = {source.name: _largest_scale(source, made.get(source.name)) for source in sources}
-    areas = {s.name: np.median(s.frames("train").image_sizes().prod(axis=1)) for s in sources}
-
-    def is_like(one: Source, other: Source) -> bool:
-        sides = np.sqrt(areas[one.name] / areas[other.name])
-        shares_task = not one.tasks or not set(one.tasks).isdisjoint(other.tasks)
-        return one is other or (shares_task and 1 / _LIKE_SIZES < sides < _LIKE_SIZES)
-
-    return {one.name: min(own[s.name] for s in sources if is_like(one, s)) for one in sources}
-
-
-def _largest_scale(source: Source, made: np.ndarray | None) -> float:
-    """The largest, up to 1, at which nine boxes in ten fit into a patch."""
-    frames = source.frames("train")
-    if not len(frames):
-        raise InputError(f"{source.origin}: the source {source.name} has no training frames")
-    limits, true = [1.0], box_sizes(frames)
-    if not len(true) or not source.patches:
-        limits.append(_LONGEST_SHORT_SIDE / np.median(frames.image_sizes().min(axis=1)))
-    for sizes in (true, made):
-        if sizes is not None and len(sizes) and source.patches:
-            limits.append(0.9 / np.quantile((sizes / source.patches["size"]).max(axis=1), 0.9))
-    return float(f"{min(limits):.2g}")
 
 
 def scale_choices(sources: Sequence[Source]) -> list[SourceScale]:

@@ -10,6 +10,7 @@ from mmxconn.config.completion import Completion
 from mmxconn.config.decisive import decisive_settings
 from mmxconn.config.heads import class_sources, model_classes
 from mmxconn.config.keys import RUNNER_KEYS, check_nested_keys
+from mmxconn.config.one_task import has_streams
 from mmxconn.config.plan import JOINED, Measured, Network
 from mmxconn.config.sources import AUTO, Source, read_sources
 from mmxconn.datasets.formats.images import FULL_RANGE
@@ -43,6 +44,8 @@ def training_network(
         loss["class_weight"] = measured.get("class_weights")
     for task, sources in by_task.items():  # after the true ones, which win a tie of sizes
         sources += [s for s in trained if task in network.tasks_of(s) and task not in s.tasks]
+    if not has_streams(network.model):  # one pass serves both tasks, at one scale
+        by_task = dict.fromkeys(by_task, sorted(trained, key=lambda source: not source.tasks))
     forced = settings.get("inference_scale")
     image_scales = {
         task: measuring.scale_choices(sources)

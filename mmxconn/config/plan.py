@@ -12,7 +12,7 @@ from mmxconn.datasets.base import FrameDataset
 from mmxconn.datasets.scales import SourceScale
 from mmxconn.names import unused_stem
 
-JOINED = "joined"
+JOINED, TEACHER = "joined", "teacher"
 PACK = dict(type="mmxconn.PackMultiTaskInputs")
 
 
@@ -20,6 +20,8 @@ class Measured(TypedDict, total=False):
     """The settings that were read off the training data. A resumed run keeps them."""
 
     scales: dict[str, float]  # by source
+    patch_sides: dict[str, int]  # by source
+    lengths: dict[str, int]  # in iterations, by step
     anchors: dict[str, Any]  # arguments of the anchor generator
     dilated: bool  # whether the detector runs at stride 8
     partly_labelled: bool  # `partly_labelled_classes` of the weights that it started from
@@ -31,7 +33,7 @@ class Measured(TypedDict, total=False):
 class Network:
     """One network with its data and schedule: a task's alone, or the joined one."""
 
-    name: str  # det, seg or JOINED
+    name: str  # det, seg, TEACHER or JOINED
     model: dict  # complete, and ready to build
     classes: dict[str, tuple[str, ...]]  # for each task that it has heads and labels for
     palettes: dict[str, list[tuple]]
@@ -175,6 +177,8 @@ class Plan(Launch):
     network: Network  # the one that the run ends with
     # For each task that has one: the network to train first, or a checkpoint in its place.
     single_task: dict[str, Network | Path]
+    # Without those, a source that has no labels gets them from the network's own first round.
+    teacher: Network | None
     measured: Measured
     completion: Completion | None  # None where it is off
     teacher_models: dict[str, dict]  # by task: the model that its teacher's weights fit
@@ -182,7 +186,7 @@ class Plan(Launch):
     @property
     def networks(self) -> list[Network]:
         earlier = [each for each in self.single_task.values() if isinstance(each, Network)]
-        return [*earlier, self.network]
+        return [*earlier, *filter(None, [self.teacher]), self.network]
 
     def seeded(self, seed: int) -> "Plan":
         """With `seed` wherever the config left it to chance."""
@@ -192,4 +196,7 @@ class Plan(Launch):
         }
         network = self.network.seeded(seed)
         config = merged(self.config, dict(randomness=dict(seed=network.seed)))
-        return replace(self, config=config, network=network, single_task=single_task)
+        teacher = self.teacher and self.teacher.seeded(seed)
+        return replace(
+            self, config=config, network=network, single_task=single_task, teacher=teacher
+        )

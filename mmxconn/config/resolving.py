@@ -25,7 +25,7 @@ from mmxconn.config.heads import (
 from mmxconn.config.keys import naming_mistakes, read_settings
 from mmxconn.config.networks import bare_network, training_network
 from mmxconn.config.one_task import single_task_settings
-from mmxconn.config.plan import JOINED, Launch, Measured, Network, Plan
+from mmxconn.config.plan import JOINED, TEACHER, Launch, Measured, Network, Plan
 from mmxconn.config.sources import AUTO, read_sources
 from mmxconn.datasets.scales import only_scale
 
@@ -79,6 +79,9 @@ def plan_training(launch: Launch, measured: Measured | None = None) -> Plan:
                     if entry.get("checkpoint")
                     else training_network(task, own, measured, completion, origin)
                 )
+        teacher = None
+        if has_teachers and not single_task and not network.load_from:
+            teacher = training_network(TEACHER, settings, measured, completion, origin)
     inherited = {each.name: getattr(launch, each.name) for each in fields(Launch)}
     inherited["config"] = settings
     return Plan(
@@ -86,6 +89,7 @@ def plan_training(launch: Launch, measured: Measured | None = None) -> Plan:
         sources=read_sources(settings, origin),
         network=network,
         single_task=single_task,
+        teacher=teacher,
         measured=measured,
         completion=completion,
         teacher_models={t: measuring.without_class_weights(m) for t, m in teachers.items()},

@@ -54,7 +54,7 @@ def _check_focus(source: Source, origin: str) -> None:
 
 def checked_model(network: Network, origin: str) -> MultiTaskDetector:
     """The network's model, untrained, once all that would train it has been built."""
-    name = "the config" if network.name == JOINED else f"single_task.{network.name}"
+    name = "the config" if network.name not in TASK_PARTS else f"single_task.{network.name}"
     with naming_mistakes(origin, f"the model of {name}"):
         model = build_in_own_scope(MODELS, network.model)
     optimiser = network.runner.get("optim_wrapper") or {}

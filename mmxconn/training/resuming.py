@@ -8,7 +8,7 @@ from mmengine.logging import print_log
 
 from mmxconn.config.decisive import LENGTH, changed_settings, flattened, note_replaced_settings
 from mmxconn.config.measuring import stored_measurements
-from mmxconn.config.plan import Launch, Measured, Network
+from mmxconn.config.plan import TEACHER, Launch, Measured, Network
 from mmxconn.config.resolving import plan_training
 from mmxconn.engine.checkpoints import read_meta
 from mmxconn.engine.work_dir import newest_good_checkpoint
@@ -42,7 +42,13 @@ def plan_run(launch: Launch) -> Run:
         # A run that began in format 1 did so before a base config had `completion`.
         if meta.get("unrecorded") and "completion.enabled" not in meta.get("settings", ()):
             launch = replace(launch, config={**launch.config, "completion": None})
-        plan = plan_training(launch, stored_measurements(meta, resumed)).seeded(meta["seed"])
+        # Only the record has the patches' sides and the steps' lengths.
+        sizes = Measured(
+            patch_sides=record.measured.get("patch_sides", {}),
+            lengths=record.measured.get("lengths", {}),
+        )
+        plan = plan_training(launch, stored_measurements(meta, resumed) | sizes)
+        plan = plan.seeded(meta["seed"])
         _check_settings(launch, resumed, meta.get("settings"), flattened(plan.network.settings))
     elif launch.resume and record.seed is not None:
         plan = plan_training(launch, record.measured).seeded(record.seed)
@@ -64,9 +70,12 @@ def _measured_for(begun: list[Network], measured: Measured) -> Measured:
     """The other steps' sources or classes may have changed since, so theirs is measured anew."""
     names, kept = {network.name for network in begun}, measured.copy()
     kept["scales"] = {k: v for network in begun for k, v in network.source_scales.items()}
-    if "det" not in names:
+    sides, lengths = measured.get("patch_sides", {}), measured.get("lengths", {})
+    kept["patch_sides"] = {k: v for k, v in sides.items() if k in kept["scales"]}
+    kept["lengths"] = {k: v for k, v in lengths.items() if k in names or TEACHER in names}
+    if not names & {"det", TEACHER}:
         kept.pop("anchors", None)
-    if "seg" not in names:
+    if not names & {"seg", TEACHER}:
         kept.pop("class_weights", None)
     return kept
 

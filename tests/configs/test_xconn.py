@@ -11,8 +11,8 @@ from tests.plans import model_of, plan_of, step_hashes
 from tests.shrinking import shrunk_config
 from tests.tiny_model import REPO, losses_of, sample
 
-# own_data.py has no sources, and has tests of its own.
-CONFIGS = sorted(set((REPO / "configs/xconn").glob("*.py")) - {REPO / "configs/xconn/own_data.py"})
+# The presets for own data have no sources, and have tests of their own.
+CONFIGS = sorted(p for p in (REPO / "configs/xconn").glob("*.py") if "own_data" not in p.name)
 
 
 @pytest.mark.parametrize("path", CONFIGS, ids=lambda path: path.stem)

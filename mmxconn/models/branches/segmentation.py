@@ -19,6 +19,7 @@ from mmxconn.models.backbones.protocol import Maps
 from mmxconn.models.branches.branch import Branch, Run, Samples
 from mmxconn.models.branches.head_settings import Shapes, complete_decode_head, set_classes
 from mmxconn.models.branches.label_map import class_logits, label_map
+from mmxconn.models.heads.light_mask_head import LightMaskHead
 from mmxconn.models.losses.label_groups import allowed_classes, likeliest, pooled
 from mmxconn.models.precision import to_fp32
 from mmxconn.registry import MODELS, build_in_own_scope
@@ -26,6 +27,20 @@ from mmxconn.registry import MODELS, build_in_own_scope
 
 def _is_map(value: Any) -> bool:
     return torch.is_tensor(value) and value.ndim == 4
+
+
+def _at_half_size(samples: Samples) -> Samples:
+    """Opposite corners of the 2x2 blocks take turns, so that the labels are not shifted."""
+    masks = torch.stack([sample.gt_sem_seg.data for sample in samples])
+    masks = F.pad(masks, (0, masks.shape[3] % 2, 0, masks.shape[2] % 2), value=IGNORED)
+    halved = masks[..., ::2, ::2].clone()
+    halved[..., ::2, 1::2], halved[..., 1::2, ::2] = masks[..., 1::4, 3::4], masks[..., 3::4, 1::4]
+    return [
+        DetDataSample(
+            gt_sem_seg=PixelData(data=mask), metainfo=dict(label_groups=sample.get("label_groups"))
+        )
+        for mask, sample in zip(halved, samples, strict=True)
+    ]
 
 
 class SegmentationBranch(Branch):
@@ -45,6 +60,8 @@ class SegmentationBranch(Branch):
     def loss(self, features: Maps, samples: Samples, run: Run) -> dict[str, Tensor]:
         # The loss kernels want classes as an outer dimension; convert while the map is small.
         logits = apply_to(to_fp32(run(self.head, features)), torch.is_tensor, Tensor.contiguous)
+        if isinstance(self.head, LightMaskHead):  # a loss on every pixel would outweigh its layers
+            samples = _at_half_size(samples)
         if any(sample.get("label_groups") for sample in samples):
             logits, samples = self._without_groups(logits, samples)
         return self.head.loss_by_feat(logits, samples)

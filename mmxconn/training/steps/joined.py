@@ -4,7 +4,7 @@ import copy
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from mmxconn.config.plan import JOINED
+from mmxconn.config.plan import JOINED, TEACHER
 from mmxconn.engine import MultiTaskRunner
 from mmxconn.engine.checkpoints import open_checkpoint, read_meta
 from mmxconn.engine.work_dir import FINAL
@@ -19,7 +19,8 @@ from mmxconn.training.steps.step import Run, Step
 class JoinedStep(Step):
     @classmethod
     def of(cls, run: Run) -> "JoinedStep":
-        starts = () if run.resumed else tuple(run.plan.single_task)
+        earlier = (TEACHER,) if run.plan.teacher else tuple(run.plan.single_task)
+        starts = () if run.resumed else earlier
         return cls(name=JOINED, needs=(*starts, *run.plan.network.label_steps))
 
     def check(self, run: Run, model: MultiTaskDetector) -> None:
@@ -34,7 +35,8 @@ class JoinedStep(Step):
 
     def _is_filled(self, run: Run) -> bool:
         network = run.plan.network
-        return bool(run.resumed or network.load_from) or set(self.needs) >= set(network.tasks)
+        has_weights = bool(run.resumed or network.load_from or run.plan.teacher)
+        return has_weights or set(self.needs) >= set(network.tasks)
 
     def runner(self, run: Run) -> MultiTaskRunner:
         network = replace(
@@ -44,6 +46,8 @@ class JoinedStep(Step):
             without_pretrained(network.model if run.resumed else network.model["backbone"])
         if network.load_from:
             network = replace(network, load_from=run.located(network.load_from))
+        if TEACHER in self.needs:
+            network = replace(network, load_from=run.results[TEACHER])
         return training_runner(
             run.plan,
             network,

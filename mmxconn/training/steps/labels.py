@@ -14,7 +14,7 @@ from mmxconn.completion.makers import FromLabels, FromTeachers, Maker
 from mmxconn.completion.sam import Sam
 from mmxconn.completion.writing import summary, write_labels
 from mmxconn.config.completion import FROM_LABELS, FROM_TEACHERS, Completion, Gaps
-from mmxconn.config.plan import Network
+from mmxconn.config.plan import TEACHER, Network
 from mmxconn.datasets.made_labels import INDEX, MadeLabels
 from mmxconn.engine.checkpoints import open_checkpoint, read_meta
 from mmxconn.engine.distributed import on_main_process
@@ -39,6 +39,7 @@ def label_steps(run: Run) -> list[Step]:
     taught = [each for each in completion.gaps.values() if each.from_teachers]
     needs = [FROM_LABELS] * any(each.from_labels for each in taught)
     needs += [task for task in run.plan.single_task if task in _tasks_of(taught)]
+    needs += [TEACHER] * bool(run.plan.teacher)
     kept = _still_fitting(run, taught) if run.resumed else None
     return [
         FromLabelsStep(name=FROM_LABELS, completion=completion, gaps=own),
@@ -166,7 +167,7 @@ class FromTeachersStep(LabelStep):
 
     def _weights(self, run: Run, task: str) -> Path:
         start = run.plan.network.load_from
-        return run.located(start) if start else run.results[task]
+        return run.located(start) if start else run.results[TEACHER if run.plan.teacher else task]
 
     def _inputs(self, run: Run) -> list:
         models = run.plan.teacher_models
@@ -199,7 +200,7 @@ class FromTeachersStep(LabelStep):
         without_pretrained(settings)
         model, checkpoint = build_in_own_scope(MODELS, settings), open_checkpoint(path)
         weights = checkpoint["state_dict"]
-        if run.plan.network.load_from:
+        if task not in run.plan.single_task:
             weights = weights_for_classes(
                 model, weights, checkpoint["meta"]["classes"], model.classes
             )

@@ -1,4 +1,7 @@
-"""One task's network alone: trained here, taken from an identical step, or given by the user."""
+"""A network that the last one starts from: trained here, reused, or given by the user.
+
+It is one task's alone, or, as the teacher, the whole network on the labels that there are so far.
+"""
 
 import gc
 import logging
@@ -7,7 +10,7 @@ from pathlib import Path
 
 from mmengine.logging import print_log
 
-from mmxconn.config.plan import Network, Plan
+from mmxconn.config.plan import TEACHER, Network, Plan
 from mmxconn.engine import MultiTaskRunner
 from mmxconn.engine.checkpoints import open_checkpoint, read_meta
 from mmxconn.engine.distributed import on_main_process
@@ -31,6 +34,8 @@ _MIXED = "-resumed"
 
 
 def single_task_steps(plan: Plan) -> list[Step]:
+    if teacher := plan.teacher:
+        return [SingleTaskStep(name=TEACHER, needs=teacher.label_steps, network=teacher)]
     return [
         GivenStep(name=task, checkpoint=each)
         if isinstance(each, Path)
@@ -45,7 +50,8 @@ class SingleTaskStep(Step):
 
     def check(self, run: Run, model: MultiTaskDetector) -> None:
         own = checked_model(self.network, run.plan.origin)
-        copy_single_task(model, self.name, own.state_dict(), f"single_task.{self.name}")
+        if self.name != TEACHER:
+            copy_single_task(model, self.name, own.state_dict(), f"single_task.{self.name}")
         if self.network.load_from:
             read_meta(self.network.load_from)
         elif self.network.seed is None or not self._finished_ones(run, self._folder()):

@@ -16,6 +16,10 @@ def main() -> None:
     parser.add_argument("--scale", type=float, help="for all tasks, in place of each one's own")
     parser.add_argument("--min-score", type=float, help="in place of each class's threshold")
     parser.add_argument("--no-overlays", action="store_true", help="save boxes and labels only")
+    parser.add_argument("--save-coco", action="store_true", help="also COCO's list of results")
+    parser.add_argument("--coco-ids", type=Path, metavar="FILE", help="that, with this file's ids")
+    parser.add_argument("--save-yolo", action="store_true", help="also YOLO's text files")
+    parser.add_argument("--yolo-scores", action="store_true", help="that, with each box's score")
     parser.add_argument("--device", help="such as cpu or cuda:1")
     parser.add_argument("--precision", choices=["auto", "fp32", "bf16", "fp16"])
     parser.add_argument("--trust", action="store_true", help="build any type that the file names")
@@ -33,6 +37,10 @@ def main() -> None:
             tasks=args.task and [args.task],
             min_score=args.min_score,
             overlays=not args.no_overlays,
+            save_coco=args.save_coco,
+            coco_ids=args.coco_ids,
+            save_yolo=args.save_yolo,
+            yolo_scores=args.yolo_scores,
         ).run(args.inputs)
     print(f"The results are in {args.out_dir}")
     if failures:

@@ -11,6 +11,7 @@ from mmxconn.console.lines import complain
 from mmxconn.console.progress import progress
 from mmxconn.datasets.formats.media import find_media, open_media
 from mmxconn.errors import InputError
+from mmxconn.inference.coco_list import CocoIds
 from mmxconn.inference.out_dir import OutDir, is_result, open_out_dir
 from mmxconn.inference.pictures import draw_prediction, save_label_map
 from mmxconn.inference.stop_signals import StopSignals
@@ -25,14 +26,27 @@ class PredictJob:
     tasks: Sequence[str] | None = None
     min_score: float | None = None  # of the boxes that are drawn, in place of the thresholds
     overlays: bool = True
+    save_coco: bool = False
+    coco_ids: Path | None = None  # an annotation file; implies `save_coco`
+    save_yolo: bool = False
+    yolo_scores: bool = False  # implies `save_yolo`
 
     def run(self, inputs: Sequence[Path]) -> list[str]:
         """Return a message for each input that failed. The others are done all the same."""
         tasks = self.inferencer.check_tasks(self.tasks)
         files, failures = self._find(inputs)
         classes = self.inferencer.info.classes["det"] if "det" in tasks else []
+        coco, yolo = self.save_coco or self.coco_ids, self.save_yolo or self.yolo_scores
+        if (coco or yolo) and "det" not in tasks:
+            raise InputError(f"COCO and YOLO files hold boxes, but the tasks are {tasks}")
+        ids = CocoIds(self.coco_ids, files, classes) if self.coco_ids else None
         try:
             with StopSignals() as signals, open_out_dir(self.out_dir, files, classes) as out:
+                if coco:
+                    out.add_coco_list(ids)
+                if yolo:
+                    least_scores = self.inferencer.info.least_scores(self.min_score)
+                    out.add_yolo_files(classes, least_scores, self.yolo_scores)
                 for path in progress(files, "Predicting"):
                     try:
                         self._predict_file(path, tasks, out, signals)
@@ -76,7 +90,7 @@ class PredictJob:
                     video = VideoFile(out.overlay_file(path, ".mp4"), media.fps or 0)
                     stack.enter_context(closing(video))
                 if found.boxes is not None:
-                    out.boxes.add(found, out.file_name(path), frame.image.shape)
+                    out.add_boxes(path, found, frame.image.shape)
                 if found.label_map is not None:
                     save_label_map(found.label_map, info, out.label_file(path, frame.number))
                 if self.overlays:

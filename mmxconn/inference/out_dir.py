@@ -2,20 +2,26 @@
 
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from itertools import count
 from pathlib import Path
 
+import numpy as np
 from filelock import FileLock, Timeout
 
 from mmxconn.atomic import atomic_write
 from mmxconn.errors import InputError
 from mmxconn.inference.boxes_file import BoxesFile, read_entries
+from mmxconn.inference.coco_list import CocoIds, write_coco_list
 from mmxconn.inference.output_names import output_names
+from mmxconn.inference.prediction import Prediction
+from mmxconn.inference.yolo_files import YoloFiles
 
 _OVERLAYS, _LABELS, _BOXES = "overlays", "labels", "boxes.json"
+_COCO_LIST, _YOLO = "boxes_coco.json", "boxes_yolo"
 _RECORDS = ".mmxconn_predictions"  # the first release left it empty
 
 
@@ -38,14 +44,16 @@ def is_result(path: Path, folder: Path) -> bool:
     path, folder = path.resolve(), folder.resolve()
     if path.parent == folder and path.match("boxes*.json"):
         return True
-    return any(path.is_relative_to((folder / name).resolve()) for name in (_OVERLAYS, _LABELS))
+    return any(
+        path.is_relative_to((folder / name).resolve()) for name in (_OVERLAYS, _LABELS, _YOLO)
+    )
 
 
 @contextmanager
 def open_out_dir(folder: Path, files: Sequence[Path], box_classes: list[str]) -> Iterator["OutDir"]:
     """However the job ends, what it has done is saved."""
     # Earlier predictions may be replaced. A dataset's own `labels/` may not.
-    for path in (folder / name for name in (_OVERLAYS, _LABELS, _BOXES)):
+    for path in (folder / name for name in (_OVERLAYS, _LABELS, _BOXES, _COCO_LIST, _YOLO)):
         if path.exists() and not (folder / _RECORDS).exists():
             raise InputError(f"{path}: is not an earlier prediction; use another --out-dir")
     folder.mkdir(parents=True, exist_ok=True)
@@ -65,6 +73,8 @@ def open_out_dir(folder: Path, files: Sequence[Path], box_classes: list[str]) ->
 class OutDir:
     def __init__(self, folder: Path, files: Sequence[Path], boxes: BoxesFile) -> None:
         self._folder, self.boxes = folder, boxes
+        self._yolo: YoloFiles | None = None
+        self._coco_list: Callable[[], None] | None = None
         try:
             stored = json.loads((folder / _RECORDS).read_bytes() or "{}")
             self._earlier = {path: _Record(**each) for path, each in stored.items()}
@@ -92,8 +102,9 @@ class OutDir:
         self._records[_key(path)] = replace(record, version=file_version(path))
         stale = [self.overlay_file(path, suffix) for suffix in (".jpg", ".mp4")]
         if "seg" in tasks or is_changed:
-            frames = (self._folder / _LABELS / record.name).glob("*.png")
-            stale += [self.label_file(path), *(each for each in frames if each.stem.isdigit())]
+            stale += _with_frames(self.label_file(path))
+        if "det" in tasks or is_changed:
+            stale += _with_frames(self.yolo_file(path))
         for file in stale:
             file.unlink(missing_ok=True)
 
@@ -108,10 +119,27 @@ class OutDir:
         return self._folder / _OVERLAYS / f"{self._records[_key(path)].name}{suffix}"
 
     def label_file(self, path: Path, frame: int | None = None) -> Path:
+        return self._folder / _LABELS / f"{self._stem(path, frame)}.png"
+
+    def yolo_file(self, path: Path, frame: int | None = None) -> Path:
+        return self._folder / _YOLO / "labels" / f"{self._stem(path, frame)}.txt"
+
+    def _stem(self, path: Path, frame: int | None) -> str:
         name = self._records[_key(path)].name
-        return (
-            self._folder / _LABELS / (f"{name}.png" if frame is None else f"{name}/{frame:06}.png")
-        )
+        return name if frame is None else f"{name}/{frame:06}"
+
+    def add_boxes(self, path: Path, prediction: Prediction, shape: tuple[int, ...]) -> None:
+        self.boxes.add(prediction, self.file_name(path), shape)
+        if self._yolo:
+            self._yolo.write(prediction, shape, self.yolo_file(path, prediction.frame))
+
+    def add_yolo_files(self, classes: list[str], least_scores: np.ndarray, scores: bool) -> None:
+        self._yolo = YoloFiles(self._folder / _YOLO / "classes.txt", classes, least_scores, scores)
+
+    def add_coco_list(self, ids: CocoIds | None) -> None:
+        """`save` then writes it from boxes.json."""
+        files = self._folder / _BOXES, self._folder / _COCO_LIST
+        self._coco_list = partial(write_coco_list, *files, ids)
 
     def save(self) -> None:
         replaced = self._replaced & self._has_boxes
@@ -121,8 +149,17 @@ class OutDir:
             copies = (self._folder / f"boxes_earlier_{number}.json" for number in count(1))
             unused = next(path for path in copies if not path.exists())
             self.boxes.save(self._replaced, unused if replaced - self._made_again else None)
+            (self._folder / _COCO_LIST).unlink(missing_ok=True)  # its boxes and ids are stale
         with atomic_write(self._folder / _RECORDS) as file:
             file.write(json.dumps({key: asdict(r) for key, r in self._records.items()}).encode())
+        if self._coco_list and self.boxes.is_whole:
+            self._coco_list()
+
+
+def _with_frames(file: Path) -> list[Path]:
+    """An image's file, and those that a video of its name would have."""
+    frames = file.with_suffix("").glob(f"*{file.suffix}")
+    return [file, *(each for each in frames if each.stem.isdigit())]
 
 
 def _key(path: Path) -> str:

@@ -43,6 +43,18 @@ def read_coco_names(path: Path) -> list[str]:
     ]
 
 
+def read_coco_ids(path: Path) -> tuple[dict[int | str, str], dict[str, int | str]]:
+    """Each image id's file name, and each category name's id."""
+    content = _read_content(path, lambda entry: None if "category_id" in entry else entry)
+    images = Entries(content["images"], f"{path}, images")
+    categories = Entries(content["categories"], f"{path}, categories")
+    # Of two categories with one name, the first is the empty parent that Roboflow adds.
+    return (
+        dict(zip(images.unique_ids(), map(str, images.values("file_name")), strict=True)),
+        dict(zip(map(str, categories.values("name")), categories.unique_ids(), strict=True)),
+    )
+
+
 def _read_content(path: Path, object_hook: Any) -> dict:
     content = InputFile.on_disk(path).read_json(object_hook)
     if not isinstance(content, dict) or not content.get("images") or not content.get("categories"):

@@ -10,6 +10,12 @@ from setuptools.command.editable_wheel import editable_wheel
 
 ROOT = Path(__file__).resolve().parent
 MIM_CONTENTS = ("tools", "configs", "model-index.yml")
+# Python runs this line at every start, so it imports nothing unless mim or a launcher is starting.
+STARTUP = (
+    "import sys; any(word.endswith(('mim', 'mim.exe', 'torchrun', 'torch.distributed.launch', "
+    "'torch.distributed.run')) for word in sys.orig_argv[:4]) "
+    "and __import__('mmxconn_startup').quieten()\n"
+)
 
 
 class BuildWithMimFolder(build_py):
@@ -27,6 +33,7 @@ class BuildWithMimFolder(build_py):
             return ["__pycache__"]
 
         shutil.copytree(ROOT, package / ".mim", ignore=unwanted)
+        Path(self.build_lib, "mmxconn_startup.pth").write_text(STARTUP, encoding="utf-8")
 
 
 class EditableWithMimFolder(editable_wheel):
@@ -42,6 +49,10 @@ class EditableWithMimFolder(editable_wheel):
         top_level = Path(self.dist_info_dir, "top_level.txt")
         top_level.write_text(f"{ROOT / 'mmxconn'}\nmmxconn\n", encoding="utf-8")
 
+    def _install_namespaces(self, installation_dir: str, pth_prefix: str) -> None:
+        super()._install_namespaces(installation_dir, pth_prefix)
+        Path(installation_dir, "mmxconn_startup.pth").write_text(STARTUP, encoding="utf-8")
+
 
 setup(
     name="mmxconn",
@@ -52,6 +63,7 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.10",
     packages=find_packages(include=["mmxconn", "mmxconn.*"]),
+    py_modules=["mmxconn_startup"],
     install_requires=[
         "torch>=2.1",
         "torchvision>=0.16",

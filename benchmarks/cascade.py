@@ -23,7 +23,7 @@ from mmxconn.apis.config_files import load_config
 from mmxconn.apis.runners import build_testing_runner
 from mmxconn.engine.allocator import reuse_freed_memory
 from mmxconn.engine.cascade.thresholds import true_detections
-from mmxconn.errors import InputError, exit_on_input_error
+from mmxconn.errors import InputError, as_tool
 from mmxconn.evaluation.bootstrap import Bootstrap, bootstrap
 from mmxconn.evaluation.metrics import MissRate
 from mmxconn.models import ChainedCascadeRoIHead
@@ -153,7 +153,7 @@ def main() -> None:
     parser.add_argument("--cfg-options", nargs="+", action=DictAction, default={})
     args = parser.parse_args()
     reuse_freed_memory()  # or page faults for the larger batches would count against them
-    with exit_on_input_error():
+    with as_tool():
         tested = run_test(args.config, args.checkpoint, args.cfg_options, record=True)
         print(speed_report(tested, args.repeats))
         print(early_leavers_report(tested))

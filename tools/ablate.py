@@ -6,7 +6,7 @@ Run it again to go on where it stopped. Finished runs are reused, also with more
 from mmxconn.ablation.variant_files import shipped_variants
 from mmxconn.apis.command_line import config_from, config_parser, limit_iterations
 from mmxconn.collector import quick_imports
-from mmxconn.errors import exit_on_input_error
+from mmxconn.console.tool import as_tool
 
 
 def main() -> None:
@@ -28,7 +28,7 @@ def main() -> None:
     )
     parser.add_argument("--max-iters", type=int, help="the length of every step, for a trial run")
     args = parser.parse_args()
-    with exit_on_input_error():
+    with as_tool():
         cfg = config_from(args)
         if args.max_iters is not None:
             limit_iterations(cfg, args.max_iters)

@@ -4,12 +4,12 @@ import sys
 
 from mmxconn.apis.command_line import config_from, config_parser
 from mmxconn.collector import quick_imports
-from mmxconn.errors import exit_on_input_error
+from mmxconn.console.tool import as_tool
 
 
 def main() -> None:
     args = config_parser(__doc__).parse_args()
-    with exit_on_input_error():
+    with as_tool():
         cfg = config_from(args)
 
         with quick_imports():  # of torch, which --help should not wait for

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from mmxconn.errors import exit_on_input_error
+from mmxconn.console.tool import as_tool
 
 CONFIG = Path(__file__).resolve().parents[1] / "configs" / "xconn" / "synthetic_streets.py"
 
@@ -16,7 +16,7 @@ def main() -> None:
 
     from mmxconn.apis.demo import run_demo  # loads torch, which --help should not wait for
 
-    with exit_on_input_error():
+    with as_tool():
         print(run_demo(CONFIG, args.work_dir, args.device))
 
 

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from mmxconn.errors import exit_on_input_error
+from mmxconn.console.tool import as_tool
 
 
 def main() -> None:
@@ -24,7 +24,7 @@ def main() -> None:
 
     from mmxconn.apis.export import export  # loads torch, which --help should not wait for
 
-    with exit_on_input_error():
+    with as_tool():
         options = dict(scale=args.scale, int8_images=args.int8, trust=args.trust)
         print(export(args.checkpoint, args.out, **options))
     print(f"Saved {args.out}")

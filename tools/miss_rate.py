@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from mmxconn.errors import exit_on_input_error
+from mmxconn.console.tool import as_tool
 
 
 def parse_args() -> argparse.Namespace:
@@ -75,7 +75,7 @@ def main() -> None:
     from mmxconn.apis.score_results import report_results
 
     custom = {name: getattr(args, name) for name in ("height", "visibility") if getattr(args, name)}
-    with exit_on_input_error():
+    with as_tool():
         report = report_results(
             args.ground_truth,
             args.detections,

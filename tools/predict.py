@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from mmxconn.errors import exit_on_input_error
+from mmxconn.console.tool import as_tool
 
 
 def main() -> None:
@@ -29,7 +29,7 @@ def main() -> None:
     from mmxconn.apis.inferencer import MultiTaskInferencer
     from mmxconn.apis.predict import PredictJob
 
-    with exit_on_input_error():
+    with as_tool():
         options = {key: getattr(args, key) for key in ("scale", "device", "precision", "trust")}
         failures = PredictJob(
             inferencer=MultiTaskInferencer(args.checkpoint, **options),

@@ -4,12 +4,12 @@ import sys
 from contextlib import redirect_stdout
 
 from mmxconn.apis.command_line import config_from, config_parser
-from mmxconn.errors import exit_on_input_error
+from mmxconn.console.tool import as_tool
 
 
 def main() -> None:
     args = config_parser(__doc__).parse_args()
-    with exit_on_input_error(), redirect_stdout(sys.stderr):  # the output is the config alone
+    with as_tool(), redirect_stdout(sys.stderr):  # the output is the config alone
         cfg = config_from(args)
 
         from mmxconn.apis.print_config import resolved_config  # loads torch, which --help needn't

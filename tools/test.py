@@ -2,7 +2,7 @@
 
 from mmxconn.apis.command_line import config_from, config_parser
 from mmxconn.collector import quick_imports
-from mmxconn.errors import exit_on_input_error
+from mmxconn.console.tool import as_tool
 
 
 def main() -> None:
@@ -13,7 +13,7 @@ def main() -> None:
         "--include-trained", action="store_true", help="also score images that it has trained on"
     )
     args = parser.parse_args()
-    with exit_on_input_error():
+    with as_tool():
         cfg = config_from(args)
 
         with quick_imports():  # of torch, which --help should not wait for

@@ -8,7 +8,7 @@ from mmxconn.apis.command_line import (
     turn_on_mixed_precision,
 )
 from mmxconn.collector import quick_imports
-from mmxconn.errors import exit_on_input_error
+from mmxconn.console.tool import as_tool
 
 
 def main() -> None:
@@ -27,7 +27,7 @@ def main() -> None:
         help="mixed precision for a stock config on a GPU; the project's configs have it already",
     )
     args = parser.parse_args()
-    with exit_on_input_error():
+    with as_tool():
         cfg = config_from(args)
         apply_resume(cfg, args.resume)
         if args.amp:

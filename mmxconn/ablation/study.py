@@ -9,7 +9,6 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from mmengine.logging import print_log
 
 from mmxconn.ablation.cost import measure_costs
 from mmxconn.ablation.equal_updates import updates_by_task
@@ -21,10 +20,13 @@ from mmxconn.ablation.variant_files import BASELINE, COMPLETED_ROWS
 from mmxconn.atomic import atomic_write
 from mmxconn.config.decisive import flattened
 from mmxconn.config.plan import Launch, Plan
+from mmxconn.console.layout import listed
+from mmxconn.console.log import tell
+from mmxconn.console.progress import stage
 from mmxconn.engine.checkpoints import read_meta
 from mmxconn.engine.work_dir import FINAL, first_readable, periodic_checkpoints
 from mmxconn.errors import InputError
-from mmxconn.names import unused_stem
+from mmxconn.names import printable, unused_stem
 from mmxconn.training.fingerprint import scoring_fingerprint
 from mmxconn.training.resuming import plan_run
 from mmxconn.training.run import train_run
@@ -36,12 +38,17 @@ def run_study(study: Study, launch: Launch) -> Path:
     """Return the Markdown report."""
     work_dir = launch.work_dir
     records: dict[str, list[dict]] = {}
-    for label, runs in study.repeats.items():
-        for variant, run in runs.items():
-            print_log(f"Study: {variant}, {label}, in {run.work_dir}", "current")
-            checkpoint = _trained(run, reuse_from=work_dir.absolute().parent)
+    runs = [(label, *each) for label, own in study.repeats.items() for each in own.items()]
+    variants = ", ".join(dict.fromkeys(variant for _, variant, _ in runs))
+    tell(listed({"Variants": variants, "Each with": ", ".join(study.repeats)}))
+    for number, (label, variant, run) in enumerate(runs, start=1):
+        place = f"{number} of {len(runs)}"
+        tell()
+        tell(printable(f"Run {place}: {variant}, {label}, in {run.work_dir}"), "bold")
+        with stage(f"run {place}"):
+            checkpoint = _trained(run, work_dir.absolute().parent, is_announced=number > 1)
             records.setdefault(variant, []).append(_tested(run, checkpoint))
-            gc.collect()  # a runner is a reference cycle, which holds the model
+        gc.collect()  # a runner is a reference cycle, which holds the model
 
     report = _report(Path(launch.origin).stem, study, records)
     stem = "cross_validation" if study.is_cross_validation else "ablation"
@@ -52,13 +59,13 @@ def run_study(study: Study, launch: Launch) -> Path:
     return work_dir / f"{stem}.md"
 
 
-def _trained(plan: Plan, reuse_from: Path) -> Path:
+def _trained(plan: Plan, reuse_from: Path, *, is_announced: bool) -> Path:
     checkpoint = plan.work_dir / FINAL
     if first_readable([checkpoint] * checkpoint.exists()):
         if read_meta(checkpoint).get("settings") == flattened(plan.network.settings):
             return checkpoint
         plan = replace(plan, resume=False)  # something else trained here; it is set aside
-    train_run(replace(plan_run(plan), reuse_from=[reuse_from]))
+    train_run(replace(plan_run(plan), reuse_from=[reuse_from], is_announced=is_announced))
     # They are three times the model's size, and a finished run of a study never goes on.
     for path in periodic_checkpoints(checkpoint.parent):
         path.unlink()

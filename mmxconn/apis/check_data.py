@@ -1,7 +1,10 @@
 """Checks a config's data before any training time is spent on it."""
 
+from pathlib import Path
+
 from mmengine.config import Config
 
+from mmxconn.apis.config_files import as_config
 from mmxconn.config.resolving import read_launch
 from mmxconn.datasets.contents import files_checked_once
 from mmxconn.errors import InputError
@@ -9,9 +12,9 @@ from mmxconn.training.data_report import DataReport, report_on_data
 
 
 @files_checked_once()
-def check_data(cfg: Config) -> DataReport:
+def check_data(cfg: Config | str | Path) -> DataReport:
     """Read every frame, and save a contact sheet for each source in the work dir."""
-    launch = read_launch(cfg)
+    launch = read_launch(as_config(cfg))
     if not launch.has_sources:
         raise InputError(f"{launch.origin}: has no `sources` to check")
     return report_on_data(launch)

@@ -11,6 +11,10 @@ from mmxconn.config.keys import check_options
 from mmxconn.errors import InputError
 
 
+def as_config(config: Config | str | Path) -> Config:
+    return load_config(config) if isinstance(config, str | Path) else config
+
+
 def load_config(
     path: str | Path, options: dict[str, Any] | None = None, work_dir: str | Path | None = None
 ) -> Config:

@@ -4,25 +4,33 @@ from pathlib import Path
 
 from mmengine.config import Config
 
+from mmxconn.apis.config_files import as_config
 from mmxconn.compat.devices import choose_device, running_on
 from mmxconn.config.resolving import read_launch
+from mmxconn.console.progress import stage
 from mmxconn.datasets.contents import files_checked_once
+from mmxconn.training.closing import tell_trained
+from mmxconn.training.opening import tell_stock_opening, tell_title
 from mmxconn.training.resuming import plan_run
 from mmxconn.training.run import train_run
 from mmxconn.training.stock import stock_training
 
 
 @files_checked_once()
-def train(cfg: Config) -> Path:
-    """Train as `cfg` says, and return the work dir. A stock config is a single step.
+def train(cfg: Config | str | Path) -> Path:
+    """Train as a config or its file says, and return the work dir. A stock config is one step.
 
     Finished single-task steps are taken from the work dirs beside this one.
     """
-    launch = read_launch(cfg)
+    launch = read_launch(as_config(cfg))
+    tell_title(f"training {launch.origin}")
     with running_on(choose_device(launch.device)):
         if launch.has_sources:
-            train_run(plan_run(launch))
+            train_run(run := plan_run(launch))
+            tell_trained(run.plan, run.scores, run.log)
         else:
-            with stock_training(launch) as runner:
+            with stock_training(launch) as runner, stage("step 1 of 1"):
+                tell_stock_opening(runner, "train")
                 runner.train()
+            tell_trained(launch, runner.console.scores, Path(runner.logger.log_file))
     return launch.work_dir

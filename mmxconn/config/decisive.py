@@ -4,11 +4,10 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
-from mmengine.logging import print_log
-
 from mmxconn.config.keys import JOINT_KEYS
 from mmxconn.config.plan import PACK
 from mmxconn.config.sources import Source
+from mmxconn.console.log import tell
 
 # Every setting counts unless it is listed here, so that a new one can't be overlooked.
 _WITHOUT_EFFECT = {
@@ -85,4 +84,4 @@ def note_replaced_settings(written: dict, resolved: dict) -> None:
         for key, value in new.items():
             if old.get(key, value) != value == old.get(f"{place}.{key}"):
                 message = f"{key} is {value}, not {old[key]}: with this data, {place}.{key} counts."
-                print_log(message, "current")
+                tell(message)

@@ -27,11 +27,13 @@ from mmxconn.config.networks import bare_network, training_network
 from mmxconn.config.one_task import single_task_settings
 from mmxconn.config.plan import JOINED, TEACHER, Launch, Measured, Network, Plan
 from mmxconn.config.sources import AUTO, read_sources
+from mmxconn.console.log import tell, use_console
 from mmxconn.datasets.scales import only_scale
 
 
 def read_launch(cfg: Config) -> Launch:
     """All that can be said without opening the data."""
+    use_console()
     settings = read_settings(expanded(cfg))
     origin = cfg.filename or "config.py"
     settings["work_dir"] = str(settings.get("work_dir") or Path("work_dirs", Path(origin).stem))
@@ -113,7 +115,7 @@ def plan_testing(launch: Launch, meta: dict, checkpoint: str | Path) -> Network:
             settings["model"]["partly_labelled_classes"] = True
         stored_divisor = meta["model"].get("size_divisor", 1) if "model" in meta else None
         if stored_divisor and stored_divisor != settings["model"].get("size_divisor", 1):
-            print_log(f"size_divisor is the checkpoint's, {stored_divisor}, as in use.", "current")
+            tell(f"size_divisor is the checkpoint's, {stored_divisor}, as in use.")
             settings["model"]["size_divisor"] = stored_divisor
         settings["pixel_range"] = settings.get("pixel_range") or meta.get("pixel_range")
         network = bare_network(JOINED, settings, classes, origin)

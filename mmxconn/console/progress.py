@@ -4,6 +4,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterable, Iterator, Sized
+from contextlib import contextmanager
 from typing import TypeVar
 
 from rich.console import Console
@@ -23,6 +24,7 @@ _NARROWEST_BAR, _WIDEST_BAR = 8, 30
 
 _lock = threading.RLock()
 _open: list["Bar"] = []
+_stages: list[str] = []
 _live: Live | None = None
 
 
@@ -36,6 +38,19 @@ def progress(
         for item in items:
             yield item
             bar.advance()
+
+
+@contextmanager
+def stage(name: str = "") -> Iterator[None]:
+    """Bars inside are led by `name`. Any that an error leaves open are closed."""
+    outer = len(_open)
+    _stages.append(name)
+    try:
+        yield
+    finally:
+        _stages.pop()
+        for bar in reversed(_open[outer:]):
+            bar.close()
 
 
 class Bar:
@@ -62,16 +77,24 @@ class Bar:
         self._lines, self._done_before = lines, done
 
     def __enter__(self) -> "Bar":
+        return self.open()
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def open(self) -> "Bar":
         self._began = time.monotonic()
         self._due = self._began + (_FIRST_BAR if on_terminal() else _FIRST_LINE)
         with _lock:
             _open.append(self)
+            self._name = ": ".join(filter(None, [*_stages, *(bar.what for bar in _open)]))
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         global _live
         with _lock:
-            _open.remove(self)
+            if self in _open:
+                _open.remove(self)
             if _live and _open:
                 _open[-1]._draw()
             elif _live:
@@ -83,7 +106,7 @@ class Bar:
         with _lock:
             self.done += count
             now = time.monotonic()
-            if now < self._due or not is_first_process():
+            if now < self._due or self not in _open or not is_first_process():
                 return
             if on_terminal():
                 self._due = now + _NEXT_BAR
@@ -91,7 +114,7 @@ class Bar:
             else:
                 self._due = now + min(now - self._began, _LONGEST_GAP)
                 if self._lines:
-                    complain(f"{self._name()}: {self.status()}", style="")
+                    complain(self.named(self.status()), style="")
 
     def status(self) -> str:
         """The count, the time left and the note."""
@@ -102,8 +125,8 @@ class Bar:
             parts.append(f"{clock(pace * (self.total - self.done))} left")
         return printable("  ".join([*parts, self.note]).strip())
 
-    def _name(self) -> str:
-        return printable(": ".join(bar.what for bar in _open[: _open.index(self) + 1]))
+    def named(self, text: str) -> str:
+        return printable(f"{self._name}: {text}" if self._name else text)
 
     def _draw(self) -> None:
         global _live
@@ -114,7 +137,7 @@ class Bar:
             _live.start()
             console.show_cursor()  # or a killed job would leave the shell without one
         width = _live.console.width - 1
-        name, status = Text(self._name(), "bold"), Text(self.status())
+        name, status = Text(printable(self._name), "bold"), Text(self.status())
         name.truncate(
             max(width // 2, width - status.cell_len - _NARROWEST_BAR - 2), overflow="ellipsis"
         )

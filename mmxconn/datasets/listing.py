@@ -18,7 +18,9 @@ from mmengine.logging import print_log
 
 from mmxconn.cache import Arrays, cached
 from mmxconn.collector import no_garbage_collection
+from mmxconn.console.log import tell
 from mmxconn.datasets.contents import digest, file_digests, version_of
+from mmxconn.names import printable
 
 _KEPT_IN_MEMORY = 16
 # Fields that say where a frame lies or belongs, not what it holds.
@@ -65,7 +67,7 @@ class Listing:
         version = f"{version_of(inputs)} {code_version}"
 
         def build() -> Arrays:
-            print_log(f"Listing {inputs[0]}", "current")
+            tell(printable(f"Listing {inputs[0]}"), "dim")
             findings = Findings()
             with no_garbage_collection():
                 return _flattened(list_frames(findings), findings)

@@ -3,6 +3,7 @@
 import warnings
 from typing import Any
 
+from mmxconn.console.log import tell
 from mmxconn.engine.distributed import unwrap
 from mmxconn.errors import InputError
 
@@ -35,7 +36,7 @@ def restore_training(runner: Any, checkpoint: dict, filename: str) -> None:
         for scheduler, state in zip(runner.param_schedulers or [], states, strict=False):
             scheduler.load_state_dict(state)
     runner.message_hub.update_info_dict(meta.get("hook_state", {}))
-    runner.logger.info(f"Resuming after iteration {runner.iter}")
+    tell(f"  Resuming after iteration {runner.iter}")
 
 
 def _replay_schedule(runner: Any) -> None:

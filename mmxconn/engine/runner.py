@@ -11,12 +11,15 @@ from typing import Any
 import torch
 from mmengine.device import get_device
 from mmengine.dist import master_only
+from mmengine.logging import MMLogger
 from mmengine.model import revert_sync_batchnorm
 from mmengine.runner import Runner
 from torch import nn
 
 from mmxconn.compat.devices import current_device, running_on
 from mmxconn.compat.start_method import default_start_method
+from mmxconn.console.log import use_console
+from mmxconn.console.progress import stage
 from mmxconn.engine.allocator import ReleaseGapsHook
 from mmxconn.engine.checkpoints import local_checkpoint, open_checkpoint, write_checkpoint
 from mmxconn.engine.distributed import (
@@ -24,6 +27,7 @@ from mmxconn.engine.distributed import (
     unwrap,
     wrap_distributed,
 )
+from mmxconn.engine.hooks.console import ConsoleHook
 from mmxconn.engine.resuming import optimised_weights, restore_training
 from mmxconn.models.changed_classes import weights_for_classes
 from mmxconn.models.detectors.joining import load_single_task
@@ -38,6 +42,8 @@ class MultiTaskRunner(Runner):
 
     Attributes:
         checkpoint_meta: Goes into every checkpoint. In a test, the tested model's.
+        device: The one that it runs on.
+        console: The hook that shows its progress.
         single_task_weights: For a task, the file that its part of the model starts from.
         resume_from: The checkpoint to go on from, in place of `load_from`.
         has_new_settings: Whether the schedule may differ from that checkpoint's.
@@ -51,26 +57,32 @@ class MultiTaskRunner(Runner):
     _resume: bool
 
     def train(self) -> nn.Module:
-        with running_on(self._device):
+        with running_on(self.device), stage():
             return super().train()
 
     def val(self) -> dict:
-        with running_on(self._device):
+        with running_on(self.device), stage():
             return super().val()
 
     def test(self) -> dict:
-        with running_on(self._device):
+        with running_on(self.device), stage():
             return super().test()
 
     def register_default_hooks(self, hooks: dict | None = None) -> None:
         super().register_default_hooks(hooks)
         self.register_hook(ReleaseGapsHook())
+        self.console = ConsoleHook()
+        self.register_hook(self.console)
+
+    def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:
+        use_console(logger := super().build_logger(*args, **kwargs))
+        return logger
 
     def setup_env(self, env_cfg: dict) -> None:
         mp_cfg = {"mp_start_method": default_start_method(), **env_cfg.get("mp_cfg", {})}
         multiprocessing.set_start_method(mp_cfg["mp_start_method"], force=True)  # or mmengine warns
         join_process_group(self.launcher, env_cfg.get("dist_cfg", {}))
-        self._device = current_device()  # which the launcher has just selected
+        self.device = current_device()  # which the launcher has just selected
         super().setup_env({**env_cfg, "mp_cfg": mp_cfg})
         # mmengine shares loggers between runners of the same name, which holds the second alone.
         self._timestamp += f"_{next(_runner_numbers)}"

@@ -46,6 +46,11 @@ class Record:
             return None
         return self.work_dir / step["result"]
 
+    def weights(self) -> dict[str, Path]:
+        """Of the steps that have trained a network, in their order."""
+        results = {name: self.work_dir / step["result"] for name, step in self.steps.items()}
+        return {name: path for name, path in results.items() if path.is_file()}
+
 
 def frames_of(plan: Plan) -> dict[str, dict[str, str]]:
     """The training and validation frames, as a record keeps them."""

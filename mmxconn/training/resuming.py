@@ -10,6 +10,7 @@ from mmxconn.config.decisive import LENGTH, changed_settings, flattened, note_re
 from mmxconn.config.measuring import stored_measurements
 from mmxconn.config.plan import TEACHER, Launch, Measured, Network
 from mmxconn.config.resolving import plan_training
+from mmxconn.console.log import tell
 from mmxconn.engine.checkpoints import read_meta
 from mmxconn.engine.work_dir import newest_good_checkpoint
 from mmxconn.errors import InputError
@@ -30,7 +31,7 @@ def resumed_checkpoint(launch: Launch) -> Path | None:
             f"{path}: holds weights only. Resume an iter_N.pth, or start from this with load_from."
         )
     if not path and (earlier := [each.name for each in launch.work_dir.glob("earlier_*")]):
-        print_log(f"To go on from {max(earlier)}, name its iter_N.pth after --resume.", "current")
+        tell(f"To go on from {max(earlier)}, name its iter_N.pth after --resume.")
     return Path(path) if path else None
 
 

@@ -12,13 +12,17 @@ from mmengine.logging import print_log
 from mmxconn.atomic import atomic_write
 from mmxconn.config.plan import Launch, Plan
 from mmxconn.config.text import as_text
+from mmxconn.console.layout import listed
+from mmxconn.console.log import tell
+from mmxconn.console.progress import stage
 from mmxconn.engine.distributed import join_process_group, on_main_process
 from mmxconn.engine.work_dir import exclusive, set_aside_earlier_run
 from mmxconn.names import printable
 from mmxconn.training.checks import check_data, checked_model
+from mmxconn.training.opening import describe_network, describe_source, parameter_count
 from mmxconn.training.steps import steps_of
 from mmxconn.training.steps.joined import JoinedStep
-from mmxconn.training.steps.step import Run
+from mmxconn.training.steps.step import Run, Step
 
 _NO_SAM = (
     "SAM is not installed, or can't be downloaded, so boxes give no outlines; the other labels are "
@@ -27,35 +31,40 @@ _NO_SAM = (
 )
 
 
-def check_run(run: Run) -> None:
-    """Fails now over what a later step would fail over in a few hours."""
+def check_run(run: Run) -> int:
+    """Fails now over what a later step would fail over in a few hours.
+
+    Returns the last network's number of parameters.
+    """
     check_data(run.plan.network, run.plan.origin)
     model = checked_model(run.plan.network, run.plan.origin)
     for step in steps_of(run):
         step.check(run, model)
+    return parameter_count(model)
 
 
 def train_run(run: Run) -> None:
     with up_to_last_step(run) as last:
-        last.carry_out(run)
+        _carry_out(last, run)
 
 
 @contextmanager
 def up_to_last_step(run: Run) -> Iterator[JoinedStep]:
     """Yields the last step once all that it needs is done."""
     # Every rank lists and checks by itself, so that none waits in a collective for another's.
-    check_run(run)
-    overview = _overview(run)
+    parameters = check_run(run)
+    sources = [describe_source(each) for each in run.plan.network.sources]
     with claimed_work_dir(run.plan) as run.moved:
         run.record.seed = on_main_process(lambda: _seed(run.plan))
         run.plan = run.plan.seeded(run.record.seed)
         on_main_process(run.record.write)
         on_main_process(lambda: save_config(run.plan, run.moved))
-        on_main_process(lambda: print_log(overview, "current"))
+        if not run.is_announced:
+            _announce(run, sources, parameters)
         if run.plan.completion and run.plan.completion.lacks_sam:
             print_log(_NO_SAM, "current", logging.WARNING)
         for step in steps_of(run)[:-1]:
-            run.results[step.name] = step.carry_out(run)
+            run.results[step.name] = _carry_out(step, run)
         yield JoinedStep.of(run)
 
 
@@ -74,12 +83,12 @@ def claimed_work_dir(launch: Launch) -> Iterator[dict[Path, Path]]:
             yield {}
         else:
             keep = Path(launch.resume_from) if launch.resume_from else None
-            name = _config_path(launch).name
+            name = saved_config_path(launch).name
             yield on_main_process(lambda: set_aside_earlier_run(launch.work_dir, name, keep))
 
 
 def save_config(launch: Launch, moved: dict[Path, Path]) -> None:
-    path, config = _config_path(launch), dict(launch.config)
+    path, config = saved_config_path(launch), dict(launch.config)
     if path.exists() and Path(launch.origin).exists() and path.samefile(launch.origin):
         return  # it is the user's file
 
@@ -97,15 +106,20 @@ def save_config(launch: Launch, moved: dict[Path, Path]) -> None:
         file.write(as_text(config).encode())
 
 
-def _config_path(launch: Launch) -> Path:
+def saved_config_path(launch: Launch) -> Path:
     return launch.work_dir / f"{Path(launch.origin).stem}.py"
 
 
-def _overview(run: Run) -> str:
-    lines = [f"Steps: {', '.join(step.name for step in steps_of(run))}"]
-    for source in run.plan.network.sources:
-        if set(source.splits) == {"test"}:  # it may be truth that no training is to read
-            lines.append(f"{source.name}: only for tests")
-            continue
-        lines += [f"{source.name}, {split}: {source.describe(split)}" for split in source.splits]
-    return "\n  ".join(map(printable, lines))
+def _announce(run: Run, sources: list[str], parameters: int) -> None:
+    tell("\n".join([*sources, describe_network(run.plan.network, parameters), "Steps"]))
+    steps = enumerate(steps_of(run), start=1)
+    tell(listed({f"{number} {step.name}": step.describe(run) for number, step in steps}, "  "))
+    tell()
+
+
+def _carry_out(step: Step, run: Run) -> Path:
+    names = [each.name for each in steps_of(run)]
+    place = f"{names.index(step.name) + 1} of {len(names)}"
+    tell(printable(f"Step {place}: {step.describe(run)}"), "bold")
+    with stage(f"step {place}"):
+        return step.carry_out(run)

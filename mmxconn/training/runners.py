@@ -19,6 +19,7 @@ from mmxconn.engine.checkpoints import read_meta
 from mmxconn.evaluation.thresholds import Thresholds
 from mmxconn.models.precision import compute_dtype
 from mmxconn.training.evaluating import best_scores, loop_settings, rescale
+from mmxconn.training.record import Record
 
 
 def runner_config(launch: Launch, settings: dict, work_dir: Path) -> PrintableConfig:
@@ -42,7 +43,7 @@ def training_runner(
     cfg = runner_config(launch, {**network.runner, **own}, work_dir)
     cfg.default_hooks.sampler_seed = None  # it reshuffles by epoch, and there are no epochs
     if cfg.default_hooks.pop("curves", True):
-        cfg.default_hooks.curves = dict(type="mmxconn.TrainingCurvesHook")
+        cfg.default_hooks.curves = _curves_hook(launch, network, work_dir)
     cfg.default_hooks.checkpoint.best = best_scores(network)
     _suit_optimiser_to_device(cfg.optim_wrapper, network.model.get("precision", "auto"))
     if cascade.has_cascade(cfg):
@@ -57,6 +58,14 @@ def training_runner(
         # They hold until the next validation, and after the last iteration there is none.
         runner.checkpoint_meta |= {k: meta[k] for k in Thresholds.__annotations__ if k in meta}
     return runner
+
+
+def _curves_hook(launch: Launch, network: Network, work_dir: Path) -> dict:
+    """The run's record also knows the steps that were reused, or trained before a resume."""
+    earlier = Record.read(launch.work_dir).weights()
+    steps = {name: str(path.parent) for name, path in earlier.items() if name != network.name}
+    steps[network.name] = str(work_dir)
+    return dict(type="mmxconn.TrainingCurvesHook", steps=steps, folder=str(launch.work_dir))
 
 
 def _loader(network: Network) -> dict:

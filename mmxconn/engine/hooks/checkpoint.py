@@ -9,6 +9,7 @@ from mmengine.dist import barrier, is_main_process
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
+from mmxconn.console.log import tell
 from mmxconn.engine.work_dir import FINAL, periodic_checkpoints
 from mmxconn.errors import InputError
 from mmxconn.registry import HOOKS
@@ -84,13 +85,13 @@ class MultiTaskCheckpointHook(Hook):
     def before_stopping(self, runner: Runner) -> None:
         if runner.iter:
             self._save(runner, f"iter_{runner.iter}.pth", runner.iter, resumable=True)
-            runner.logger.info(f"Saved iter_{runner.iter}.pth before stopping.")
+            tell(f"Saved iter_{runner.iter}.pth before stopping.")
 
     def _stop_if_asked(self, runner: Runner, done: int) -> None:
         number = runner.train_loop.stop_request.signal_number()
         self._due |= number > 0
         if number and self._save_if_due(runner, done):
-            runner.logger.info(f"Stopped on request. --resume goes on from iter_{done}.pth.")
+            tell(f"Stopped on request. --resume goes on from iter_{done}.pth.")
             raise SystemExit(128 + number)
 
     def _save_if_due(self, runner: Runner, done: int) -> bool:

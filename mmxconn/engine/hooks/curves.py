@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,9 +18,17 @@ _SECONDS_BETWEEN_PLOTS = 60
 
 @HOOKS.register_module()
 class TrainingCurvesHook(Hook):
-    """Plots the run's scalar logs at its end, and after validations a minute or more apart."""
+    """Plots the run's scalar logs at its end, and after validations a minute or more apart.
+
+    Args:
+        steps: The work dirs of the run's steps, up to this one. By default the runner's alone.
+        folder: Where the picture goes. By default the runner's work dir.
+    """
 
     priority = "LOWEST"
+
+    def __init__(self, steps: Mapping[str, str] | None = None, folder: str | None = None) -> None:
+        self.steps, self.folder = steps, folder
 
     def before_train(self, runner: Runner) -> None:
         self._plotted_at = time.monotonic()
@@ -30,10 +39,10 @@ class TrainingCurvesHook(Hook):
 
     @master_only
     def after_train(self, runner: Runner) -> None:
+        steps = self.steps or {"": runner.work_dir}
         try:
-            save_training_curves(
-                _history(Path(runner.work_dir)), Path(runner.work_dir, "training.png")
-            )
+            histories = {name: _history(Path(folder)) for name, folder in steps.items()}
+            save_training_curves(histories, Path(self.folder or runner.work_dir, "training.png"))
         except OSError as error:
             runner.logger.warning(f"Could not save training.png: {error}")
         self._plotted_at = time.monotonic()

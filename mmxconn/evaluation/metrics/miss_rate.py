@@ -8,6 +8,7 @@ from typing import Any
 from mmengine.evaluator import BaseMetric
 from mmengine.logging import print_log
 
+from mmxconn.console.log import tell
 from mmxconn.datasets.formats.boxes.box_tables import Detections, GroundTruth, person_label
 from mmxconn.datasets.formats.boxes.coco_results import write_coco_results
 from mmxconn.datasets.formats.caltech.results import write_caltech_results
@@ -192,7 +193,7 @@ class MissRate(BaseMetric):
         else:
             path = Path(f"{self.outfile_prefix}.json")
             write_coco_results(path, detections, ground_truth)
-        print_log(f"Wrote {len(detections.scores)} detections to {path}", logger="current")
+        tell(f"Wrote {len(detections.scores)} detections to {path}")
 
     def _record(self, result: SubsetResult) -> dict[str, Any]:
         if self.bootstrap_resamples is None:

@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-from mmengine.logging import print_log
-
 from mmxconn.compat.safe_load import read_checkpoint
+from mmxconn.console.log import tell
 from mmxconn.models.changed_classes import weights_for_classes
 from mmxconn.models.detectors.multi_task import TASK_PARTS, MultiTaskDetector
 from mmxconn.models.weights import copy_weights
@@ -33,7 +32,7 @@ def copy_single_task(model: MultiTaskDetector, task: str, weights: dict, path: s
     if task == "det" and (model.roi_head is None or not has_roi_head):
         parts.remove("roi_head")
         if model.roi_head is not None:
-            print_log(f"{path} has no RoI head, so the model's starts untrained.", "current")
+            tell(f"{path} has no RoI head, so the model's starts untrained.")
     heads = tuple(f"{part}." for part in parts)
     targets = model.state_dict()
     copy_weights(_under(heads, targets), _under(heads, weights), path)

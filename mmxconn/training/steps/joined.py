@@ -12,7 +12,7 @@ from mmxconn.models import MultiTaskDetector
 from mmxconn.models.pretrained import check_pretrained, without_pretrained
 from mmxconn.models.weights import copy_weights
 from mmxconn.training.runners import training_runner
-from mmxconn.training.steps.step import Run, Step
+from mmxconn.training.steps.step import Run, Step, iterations
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +22,11 @@ class JoinedStep(Step):
         earlier = (TEACHER,) if run.plan.teacher else tuple(run.plan.single_task)
         starts = () if run.resumed else earlier
         return cls(name=JOINED, needs=(*starts, *run.plan.network.label_steps))
+
+    def describe(self, run: Run) -> str:
+        network = run.plan.network
+        what = "both tasks together" if len(network.tasks) > 1 else "the whole network"
+        return f"{what}, {iterations(network)}"
 
     def check(self, run: Run, model: MultiTaskDetector) -> None:
         load_from = run.plan.network.load_from
@@ -57,5 +62,7 @@ class JoinedStep(Step):
         )
 
     def carry_out(self, run: Run) -> Path:
-        self.runner(run).train()
+        runner = self.runner(run)
+        runner.train()
+        run.scores, run.log = runner.console.scores, Path(runner.logger.log_file)
         return run.plan.work_dir / FINAL

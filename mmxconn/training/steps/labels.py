@@ -6,8 +6,6 @@ from dataclasses import asdict, dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 
-from mmengine.logging import print_log
-
 from mmxconn.atomic import atomic_write
 from mmxconn.compat.devices import choose_device
 from mmxconn.completion.makers import FromLabels, FromTeachers, Maker
@@ -15,6 +13,7 @@ from mmxconn.completion.sam import Sam
 from mmxconn.completion.writing import summary, write_labels
 from mmxconn.config.completion import FROM_LABELS, FROM_TEACHERS, Completion, Gaps
 from mmxconn.config.plan import TEACHER, Network
+from mmxconn.console.log import tell
 from mmxconn.datasets.made_labels import INDEX, MadeLabels
 from mmxconn.engine.checkpoints import open_checkpoint, read_meta
 from mmxconn.engine.distributed import on_main_process
@@ -100,7 +99,7 @@ class LabelStep(Step):
             if not on_main_process(partial(_is_made, run, part)):
                 write_labels(makers()[index], run.plan.work_dir / part)
             made = summary(run.plan.work_dir / part, self._tasks(gaps))
-            print_log(printable(f"{gaps.name}: {made}"), "current")
+            tell(printable(f"  {gaps.name}: {made}"))
         return run.plan.work_dir / name
 
     def _hash(self, run: Run) -> str:
@@ -133,6 +132,9 @@ def _is_made(run: Run, part: Path) -> bool:
 
 @dataclass(frozen=True, kw_only=True)
 class FromLabelsStep(LabelStep):
+    def describe(self, run: Run) -> str:
+        return f"labels for {', '.join(each.name for each in self.gaps)}, from the true ones"
+
     def _inputs(self, run: Run) -> list:
         return [sam.version if (sam := self._sam()) else None]
 
@@ -147,6 +149,9 @@ class FromLabelsStep(LabelStep):
 @dataclass(frozen=True, kw_only=True)
 class FromTeachersStep(LabelStep):
     kept: Path | None
+
+    def describe(self, run: Run) -> str:
+        return f"labels for {', '.join(each.name for each in self.gaps)}, from the networks"
 
     def check(self, run: Run, model: MultiTaskDetector) -> None:
         if (start := run.plan.network.load_from) and not self.kept:

@@ -11,6 +11,7 @@ from pathlib import Path
 from mmengine.logging import print_log
 
 from mmxconn.config.plan import TEACHER, Network, Plan
+from mmxconn.console.log import tell
 from mmxconn.engine import MultiTaskRunner
 from mmxconn.engine.checkpoints import open_checkpoint, read_meta
 from mmxconn.engine.distributed import on_main_process
@@ -25,12 +26,14 @@ from mmxconn.models import MultiTaskDetector
 from mmxconn.models.branches.detection import is_classless
 from mmxconn.models.detectors.joining import copy_single_task
 from mmxconn.models.pretrained import check_pretrained
+from mmxconn.names import printable
 from mmxconn.training.checks import checked_model
 from mmxconn.training.fingerprint import fingerprint
 from mmxconn.training.runners import training_runner
-from mmxconn.training.steps.step import Run, Step
+from mmxconn.training.steps.step import Run, Step, iterations
 
 _MIXED = "-resumed"
+_NETWORKS = {"det": "detector", "seg": "segmenter"}
 
 
 def single_task_steps(plan: Plan) -> list[Step]:
@@ -47,6 +50,10 @@ def single_task_steps(plan: Plan) -> list[Step]:
 @dataclass(frozen=True, kw_only=True)
 class SingleTaskStep(Step):
     network: Network
+
+    def describe(self, run: Run) -> str:
+        what = f"the {_NETWORKS[self.name]} alone" if self.name in _NETWORKS else "a first network"
+        return f"{what}, {iterations(self.network)}"
 
     def check(self, run: Run, model: MultiTaskDetector) -> None:
         own = checked_model(self.network, run.plan.origin)
@@ -79,10 +86,9 @@ class SingleTaskStep(Step):
     def _place(self, run: Run, folder: Path) -> tuple[Path, bool]:
         """Where its final weights are or will be, and whether they are there."""
         if finished := first_readable(self._finished_ones(run, folder)):
-            print_log(f"Reusing the {self.name} step: {finished}", "current")
+            tell(printable(f"  Reusing the {self.name} step: {finished}"))
         else:
             folder = self._folder_to_train_in(run, run.plan.work_dir / folder)
-            print_log(f"Training the {self.name} step in {folder}", "current")
         run.record.begin(self.network, finished or folder / FINAL)
         return finished or folder / FINAL, bool(finished)
 
@@ -110,6 +116,9 @@ class SingleTaskStep(Step):
 @dataclass(frozen=True, kw_only=True)
 class GivenStep(Step):
     checkpoint: Path
+
+    def describe(self, run: Run) -> str:
+        return f"the {_NETWORKS[self.name]}, from {self.checkpoint}"
 
     def check(self, run: Run, model: MultiTaskDetector) -> None:
         content = open_checkpoint(self.checkpoint)

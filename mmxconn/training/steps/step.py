@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from mmxconn.config.plan import Network, Plan
+from mmxconn.console.layout import counted
 from mmxconn.models import MultiTaskDetector
 from mmxconn.training.record import Record
 
@@ -18,6 +19,9 @@ class Run:
     reuse_from: Sequence[Path] = ()  # folders of work dirs, besides the one that holds this run's
     moved: dict[Path, Path] = field(default_factory=dict)  # an earlier run's checkpoints
     results: dict[str, Path] = field(default_factory=dict)  # of the finished steps, by name
+    is_announced: bool = False  # whether the user has been told of its data and steps
+    scores: dict[str, float] = field(default_factory=dict)  # of the last step's last validation
+    log: Path | None = None  # the last step's
 
     def located(self, checkpoint: str | Path) -> Path:
         """A run may start from a checkpoint of the earlier run that it has set aside."""
@@ -39,9 +43,17 @@ class Step:
     name: str
     needs: tuple[str, ...] = ()  # the steps whose results it reads
 
+    def describe(self, run: Run) -> str:
+        """A few words for the list of steps."""
+        return self.name
+
     def check(self, run: Run, model: MultiTaskDetector) -> None:
         """Raise now what `carry_out` would raise hours later. `model` is the last, untrained."""
 
     def carry_out(self, run: Run) -> Path:
         """Return the file or folder of its result. Every rank calls this."""
         raise NotImplementedError
+
+
+def iterations(network: Network) -> str:
+    return counted(network.loop["max_iters"], "iteration")

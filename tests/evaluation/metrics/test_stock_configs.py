@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -117,8 +118,10 @@ def test_miss_rate_through_mim(package, tmp_path):
     )
     expected = comparison.miss_rates["found"]["All"]
     assert expected < 100
-    assert f" miss_rate: {expected:.4f}" in run.stdout
-    assert f"../file/miss_rate: {expected:.4f}" in run.stdout
+    log = next(tmp_path.glob("out/*/*.log")).read_text()
+    assert f" miss_rate: {expected:.4f}" in log and f"../file/miss_rate: {expected:.4f}" in log
+    if package == "mmxconn":
+        assert len(re.findall(rf"\n  miss_rate +{expected:.2f}", run.stdout)) == 2
     for stem, source in (("", "the dataset's samples"), ("___file_", "gt.json")):
         assert (tmp_path / f"out/{stem}miss_rate.png").read_bytes().startswith(b"\x89PNG")
         (record,) = json.loads((tmp_path / f"out/{stem}miss_rate.json").read_text())["retinanet"]

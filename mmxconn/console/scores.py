@@ -1,0 +1,71 @@
+"""Shows scores, which are named `SOURCE/NAME` or `SOURCE/CLASS_NAME`."""
+
+import numbers
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from mmxconn.console.layout import table, width
+from mmxconn.names import printable
+
+HEADLINES = ("mAP", "coco_mAP", "mAP_50", "bbox_mAP", "miss_rate", "mIoU")
+_CLASS_COLUMNS = (
+    *("counted_boxes", "mAP", "mAP_50", "mAP_75", "mAP_s", "mAP_m", "mAP_l", "AP50", "miss_rate"),
+    *("threshold", "box_precision", "box_recall", "box_F1", "found_boxes", "false_boxes"),
+    *("IoU", "Acc", "detection_rate", "instances"),
+)
+
+
+def by_source(scores: Mapping[str, Any], sources: Iterable[str] = ()) -> dict[str, dict[str, Any]]:
+    """Both a source's name and a class's may hold a slash, so `sources` says where one ends."""
+    longest_first = sorted(sources, key=len, reverse=True)
+    groups: dict[str, dict[str, Any]] = {}
+    for key, value in scores.items():
+        known = (name for name in longest_first if key.startswith(f"{name}/"))
+        source = next(known, key.rpartition("/")[0])
+        if isinstance(value, numbers.Real):
+            groups.setdefault(source, {})[key.removeprefix(f"{source}/")] = value
+    return groups
+
+
+def headlines(scores: Mapping[str, Any], sources: Iterable[str] = ()) -> dict[str, str]:
+    """For each source, its main scores on one line."""
+    lines = {}
+    for source, own in by_source(scores, sources).items():
+        names = [name for name in HEADLINES if name in own] or list(own)[:3]
+        lines[source or "scores"] = "  ".join(f"{name} {_number(own[name])}" for name in names)
+    return lines
+
+
+def score_tables(scores: Mapping[str, Any], classes: Mapping[str, Sequence[str]]) -> str:
+    """Each source's scores, then its classes'. `classes` has the class names by source."""
+    parts = []
+    for source, own in by_source(scores, classes).items():
+        title, rows = source or "scores", {}
+        for name in classes.get(source, ()):
+            keys = {each: f"{name}_{each}" for each in _CLASS_COLUMNS if f"{name}_{each}" in own}
+            if keys:
+                rows[name] = {column: own.pop(key) for column, key in keys.items()}
+        parts.append(f"{printable(title)}\n{_side_by_side(own)}")
+        if rows:
+            columns = [each for each in _CLASS_COLUMNS if any(each in row for row in rows.values())]
+            cells = [[name, *(_number(row.get(c)) for c in columns)] for name, row in rows.items()]
+            header = [each.removeprefix("box_").removesuffix("_boxes") for each in columns]
+            parts.append(table([f"{title} by class", *header], cells))
+    return "\n\n".join(parts)
+
+
+def _side_by_side(scores: Mapping[str, Any]) -> str:
+    cells = [(printable(name), _number(value)) for name, value in scores.items()]
+    left, right = (max((len(cell[side]) for cell in cells), default=0) for side in (0, 1))
+    texts = [f"  {name:<{left}} {value:>{right}}  " for name, value in cells]
+    columns = max(1, width() // (left + right + 5))
+    rows = -(-len(texts) // columns)
+    return "\n".join("".join(texts[row::rows]).rstrip() for row in range(rows))
+
+
+def _number(value: Any) -> str:
+    if value is None:
+        return "-"
+    if isinstance(value, numbers.Integral):
+        return f"{value:,}"
+    return f"{value:.3f}" if 0 < value < 1 else f"{value:.2f}"  # mmdet's scores are shares of 1

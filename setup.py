@@ -84,6 +84,7 @@ setup(
         "av>=17",  # earlier ones decode HD video with the colours of SD
         "filelock",
         "huggingface_hub",
+        "joblib>=1.3",  # counts the cores that a container may use
         "lazy_loader",
         "matplotlib",
         "pillow>=10",

@@ -2,7 +2,7 @@ default_scope = "mmxconn"
 
 # The folder that holds the datasets. None is $MMXCONN_DATA, or else data/.
 data_root = None
-num_workers = 2
+num_workers = "auto"
 randomness = dict(seed=0)
 
 default_hooks = dict(

@@ -59,5 +59,5 @@ sources = dict(
 )
 
 # The paper gives no run length. Forty frames need far fewer steps than Caltech's 42,782.
-train_cfg = dict(max_iters=8000, val_interval=1000)
+train_cfg = dict(max_iters=8000)
 param_scheduler = [dict(type="MultiStepLR", by_epoch=False, milestones=[6000], gamma=0.1)]

@@ -27,7 +27,7 @@ optim_wrapper = dict(
         )
     ),
 )
-train_cfg = dict(max_iters=1000, interval=dict(default=10), val_interval=500)
+train_cfg = dict(max_iters=1000, interval=dict(default=10))
 single_task = dict(
     det=dict(train_cfg=dict(max_iters=2000), optim_wrapper=dict(optimizer=dict(lr=1e-4))),
     seg=dict(train_cfg=dict(max_iters=2000), optim_wrapper=dict(optimizer=dict(lr=1.5e-4))),

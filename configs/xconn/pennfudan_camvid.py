@@ -19,11 +19,11 @@ optim_wrapper = dict(
 train_cfg = dict(max_iters=600)
 single_task = dict(
     det=dict(
-        train_cfg=dict(max_iters=1600, val_interval=400),
+        train_cfg=dict(max_iters=1600),
         optim_wrapper=dict(optimizer=dict(lr=1e-4)),
     ),
     seg=dict(
-        train_cfg=dict(max_iters=1500, val_interval=500),
+        train_cfg=dict(max_iters=1500),
         optim_wrapper=dict(optimizer=dict(lr=1.5e-4)),
     ),
 )

@@ -27,14 +27,14 @@ sources = dict(
 num_workers = 0
 
 optim_wrapper = dict(optimizer=dict(lr=2e-4))
-train_cfg = dict(max_iters=300, interval=dict(default=10), val_interval=150)
+train_cfg = dict(max_iters=300, interval=dict(default=10))
 single_task = dict(
     det=dict(
-        train_cfg=dict(max_iters=1000, val_interval=500),
+        train_cfg=dict(max_iters=1000),
         optim_wrapper=dict(optimizer=dict(lr=1e-3)),
     ),
     seg=dict(
-        train_cfg=dict(max_iters=1200, val_interval=600),
+        train_cfg=dict(max_iters=1200),
         optim_wrapper=dict(optimizer=dict(lr=1e-3)),
     ),
 )

@@ -12,6 +12,7 @@ from mmxconn.console.log import tell
 # Every setting counts unless it is listed here, so that a new one can't be overlooked.
 _WITHOUT_EFFECT = {
     *("work_dir", "resume", "resume_from", "launcher", "device", "num_workers", "data_root"),
+    "frame_cache_gb",
     *("log_level", "log_processor", "visualizer", "experiment_name", "inference_scale"),
     *("source_defaults", "multi_class"),  # by now these are part of the sources and the model
 }
@@ -41,8 +42,9 @@ def decisive_settings(all_settings: dict, sources: Sequence[Source]) -> dict:
 
 def _of_source(source: Source) -> dict:
     dataset = {key: value for key, value in source.dataset.items() if key != "data_root"}
+    transforms = source.training_transforms("mmdet.Resize")  # as format 1's checkpoints name it
     return dict(
-        dataset={**dataset, "split": "train", "pipeline": [*source.training_transforms(), PACK]},
+        dataset={**dataset, "split": "train", "pipeline": [*transforms, PACK]},
         batch_size=source.batch_size,
         weight=source.weight,
         positive_share=source.positive_share,

@@ -25,7 +25,7 @@ _RUN_KEYS = {"work_dir", "resume", "resume_from", "launcher", "device"}
 _COMMON_KEYS = {*RUNNER_KEYS, *_RUN_KEYS, "model", "train_cfg", "load_from"}
 JOINT_KEYS = _COMMON_KEYS | {
     *("sources", "source_defaults", "data_root", "num_workers", "single_task", "multi_class"),
-    *("variant", "model_from", "inference_scale", "pixel_range", "completion"),
+    *("variant", "model_from", "inference_scale", "pixel_range", "completion", "frame_cache_gb"),
 }
 # A stock config's keys that follow from `sources`, and what to set in their place.
 _DERIVED = {

@@ -14,6 +14,7 @@ from mmxconn.config.one_task import has_streams
 from mmxconn.config.plan import JOINED, Measured, Network
 from mmxconn.config.sources import AUTO, Source, read_sources
 from mmxconn.datasets.formats.images import FULL_RANGE
+from mmxconn.datasets.frame_cache import DEFAULT_GB
 from mmxconn.datasets.scales import only_scale
 from mmxconn.engine.checkpoints import local_checkpoint
 from mmxconn.errors import InputError
@@ -89,6 +90,11 @@ def bare_network(name: str, settings: dict, classes: dict, origin: str) -> Netwo
     low, high = settings.get("pixel_range") or FULL_RANGE
     if not low < high:
         raise InputError(f"{origin}: pixel_range is {(low, high)}; expected the lower value first")
+    workers, cache_gb = settings.get("num_workers", 0), settings.get("frame_cache_gb", DEFAULT_GB)
+    if workers != AUTO and not (isinstance(workers, int) and workers >= 0):
+        raise InputError(f"{origin}: num_workers is {workers!r}; expected 0 or more, or 'auto'")
+    if not (isinstance(cache_gb, int | float) and cache_gb >= 0):
+        raise InputError(f"{origin}: frame_cache_gb is {cache_gb!r}; expected 0 or more")
     return Network(
         name=name,
         model={**settings["model"], "classes": classes},
@@ -100,7 +106,8 @@ def bare_network(name: str, settings: dict, classes: dict, origin: str) -> Netwo
         image_scales={},
         pixel_range=(low, high),
         loop=settings.get("train_cfg", {}),
-        num_workers=settings.get("num_workers", 0),
+        num_workers=workers,
+        frame_cache_gb=cache_gb,
         load_from=local_checkpoint(settings["load_from"]) if settings.get("load_from") else None,
         runner=runner,
         settings={},

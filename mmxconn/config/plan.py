@@ -43,7 +43,8 @@ class Network:
     image_scales: dict[str, list[SourceScale]]  # by task: those that it predicts at
     pixel_range: tuple[int, int]
     loop: dict  # the config's `train_cfg`
-    num_workers: int
+    num_workers: int | str  # or "auto"
+    frame_cache_gb: float
     load_from: Path | None
     runner: dict  # the optimiser, hooks and whatever else mmengine takes as it is
     settings: dict  # all that its weights depend on, apart from the data's content

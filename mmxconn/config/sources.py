@@ -36,9 +36,9 @@ class Source:
     splits: Sequence[str] = SPLITS
     test_batch_size: int = 1
 
-    def training_transforms(self) -> list[dict]:
+    def training_transforms(self, whole_frames: str = "mmxconn.ResizeFrame") -> list[dict]:
         if self.patches is None:
-            resize = dict(type="mmdet.Resize", scale_factor=float(self.scale), keep_ratio=True)
+            resize = dict(type=whole_frames, scale_factor=float(self.scale), keep_ratio=True)
         else:
             resize = {"type": "mmxconn.RandomPatches", "scale": self.scale, **self.patches}
         return [resize, *self.augment]

@@ -17,7 +17,10 @@ from mmxconn.console.progress import progress
 from mmxconn.datasets.contents import once_per_file, version_of
 from mmxconn.datasets.formats.images import FULL_RANGE, read_image, read_image_size
 from mmxconn.datasets.formats.masks import read_mask, read_mask_values
+from mmxconn.datasets.formats.reduction import Reduction
+from mmxconn.datasets.frame_cache import FrameCache
 from mmxconn.datasets.holdout import held_out, in_fold
+from mmxconn.datasets.large_frames import LargeFrame, largest_scale, reduction_factor
 from mmxconn.datasets.listing import Findings, Listing
 from mmxconn.datasets.subsample import evenly_spaced
 from mmxconn.errors import InputError
@@ -58,6 +61,8 @@ class FrameDataset(BaseDataset):
     tasks: tuple[str, ...] = ()
     has_named_test_set = True  # False where a rule, not the data, chooses the test images
     mask_labels: dict = {}  # a mask file's values -> class indices
+    frame_cache: FrameCache | None = None  # lent by the training loop
+    cache_prefix = ""  # tells its frames from other sources' there
 
     listing: Listing  # may hold other splits' frames too
     rows: np.ndarray  # this split's frames in it
@@ -260,7 +265,8 @@ class FrameDataset(BaseDataset):
         return "; ".join(parts)
 
     def decode_image(self, frame: dict) -> np.ndarray:
-        return read_image(frame["img_path"], pixel_range=self.pixel_range)
+        factor = reduction_factor(frame)
+        return read_image(frame["img_path"], pixel_range=self.pixel_range, jpeg_factor=factor)
 
     def decode_mask(self, frame: dict) -> np.ndarray:
         return read_mask(frame["seg_map_path"], self.mask_labels)
@@ -281,18 +287,40 @@ class FrameDataset(BaseDataset):
         if "det" in self.tasks:
             frame.update(_box_arrays(frame.pop("instances")))
         if "seg" in self.tasks:
-            mask = self.decode_mask(frame)
-            if mask.shape != image.shape[:2]:
-                raise InputError(
-                    f"{frame['seg_map_path']}: the mask is {mask.shape[1]}x{mask.shape[0]}, but "
-                    f"{frame['img_path']} is {image.shape[1]}x{image.shape[0]}"
-                )
+            frame.update(gt_seg_map=self._fitting_mask(frame), seg_classes=self.classes("seg"))
+        return frame
+
+    def _fitting_mask(self, frame: dict) -> np.ndarray:
+        mask, (height, width) = self.decode_mask(frame), frame["ori_shape"]
+        if mask.shape != (height, width):
+            raise InputError(
+                f"{frame['seg_map_path']}: the mask is {mask.shape[1]}x{mask.shape[0]}, but "
+                f"{frame['img_path']} is {width}x{height}"
+            )
+        return mask
+
+    def reduction_for(self, index: int, scale: float) -> Reduction | None:
+        """For a large frame that training needs at no more than `scale`; None for any other."""
+        return None
+
+    def _load_large_frame(self, index: int, reduction: Reduction) -> dict:
+        frame = self.get_data_info(index)
+        large = LargeFrame(reduction, self.frame_cache, f"{self.cache_prefix}{index}")
+        frame.update(large=large, ori_shape=(reduction.height, reduction.width))
+        frame.update(img=large.image(lambda: self.decode_image(frame)), img_shape=reduction.shape)
+        if "det" in self.tasks:
+            frame.update(_box_arrays(frame.pop("instances")))
+            frame["gt_bboxes"] = reduction.boxes(frame["gt_bboxes"])
+        if "seg" in self.tasks:
+            mask = large.mask("mask", lambda: self._fitting_mask(frame))
             frame.update(gt_seg_map=mask, seg_classes=self.classes("seg"))
         return frame
 
     def prepare_data(self, idx: int) -> Any:
         """One sample; or a list, where a transform cuts several from the frame."""
-        result: Any = self.load_frame(idx)
+        scale = largest_scale(self.pipeline.transforms)
+        reduction = self.reduction_for(idx, scale) if scale else None
+        result: Any = self._load_large_frame(idx, reduction) if reduction else self.load_frame(idx)
         for transform in self.pipeline.transforms:
             if isinstance(result, list):
                 result = [cut for cut in map(transform, result) if cut is not None] or None

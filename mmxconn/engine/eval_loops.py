@@ -20,7 +20,7 @@ from mmxconn.datasets.sampling.sources import ReturningErrors
 from mmxconn.datasets.transforms.model_classes import to_source_classes
 from mmxconn.engine.distributed import on_main_process, raise_on_all_ranks
 from mmxconn.engine.kept_results import KeptResults
-from mmxconn.engine.workers import worker_init_fn
+from mmxconn.engine.workers import worker_count, worker_init_fn
 from mmxconn.errors import InputError
 from mmxconn.evaluation.metrics.box_scores import BoxScores, means_at_thresholds
 from mmxconn.evaluation.metrics.building import build_metric
@@ -40,6 +40,7 @@ class _Loaders(dict[str, Any]):
 
 def _build_loader(runner: Runner, *, dataset: dict, **options: Any) -> DataLoader:
     frames = build_in_own_scope(DATASETS, dataset)
+    options["num_workers"] = worker_count(options.get("num_workers", 0), len(frames))
     return DataLoader(
         ReturningErrors(frames),
         sampler=DefaultSampler(frames, shuffle=False, seed=0) if len(frames) else [],

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import nullcontext
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -13,13 +14,15 @@ from mmengine.runner.loops import BaseLoop
 from torch import Tensor
 from torch.utils.data import DataLoader
 
+from mmxconn.datasets.frame_cache import FrameCache
 from mmxconn.datasets.sampling.sampler import IntervalSwitchSampler
 from mmxconn.datasets.sampling.seeding import derive_seed, seed_generators
 from mmxconn.datasets.sampling.sources import collate_by_source
 from mmxconn.datasets.sampling.turns import DEFAULT_INTERVAL
-from mmxconn.engine.distributed import BadSampleError, raise_on_all_ranks, unwrap
+from mmxconn.engine.distributed import BadSampleError, on_main_process, raise_on_all_ranks, unwrap
 from mmxconn.engine.signals import StopRequest
-from mmxconn.engine.workers import worker_init_fn
+from mmxconn.engine.work_dir import DECODED_FRAMES
+from mmxconn.engine.workers import worker_count, worker_init_fn
 from mmxconn.errors import InputError
 from mmxconn.registry import DATASETS, LOOPS
 
@@ -30,8 +33,8 @@ class MultiTaskLoop(IterBasedTrainLoop):
 
     `interval` is one number, a number for each source, or None to sum all sources' losses in every
     iteration. `dataloader` has a `MultiSourceDataset`, the sampler's `batch_sizes`, `weights` and
-    `positive_shares`, and any further arguments of torch's `DataLoader`. `tasks` limits the losses
-    to those of `det` or `seg`.
+    `positive_shares`, `frame_cache_gb`, and any further arguments of torch's `DataLoader`. `tasks`
+    limits the losses to those of `det` or `seg`.
     """
 
     def __init__(
@@ -58,6 +61,11 @@ class MultiTaskLoop(IterBasedTrainLoop):
             interval=interval,
             seed=runner.seed,
         )
+        cache_bytes = options.pop("frame_cache_gb", 0) * 10**9
+        self._frame_cache = FrameCache(Path(runner.work_dir, DECODED_FRAMES), cache_bytes)
+        if cache_bytes:
+            dataset.share(self._frame_cache)
+        options["num_workers"] = worker_count(options.get("num_workers", 0))
         options.setdefault("pin_memory", get_device() == "cuda")
         options.setdefault("worker_init_fn", worker_init_fn(runner))
         loader = DataLoader(
@@ -92,11 +100,16 @@ class MultiTaskLoop(IterBasedTrainLoop):
 
     def _run_iterations(self) -> None:
         self._validate_if_owed()
+        on_main_process(self._frame_cache.clear)  # a killed run may have left other frames there
         batches = iter(self.dataloader)
-        while self._iter < self._max_iters and not self.stop_training:
-            self.runner.model.train()
-            self.run_iter(next(batches))
-            self._validate_if_owed()
+        try:
+            while self._iter < self._max_iters and not self.stop_training:
+                self.runner.model.train()
+                self.run_iter(next(batches))
+                self._validate_if_owed()
+        finally:
+            del batches  # ends the workers, which would write on
+            self._frame_cache.clear()
 
     def _validate_if_owed(self) -> None:
         if self.owes_validation and self.runner.val_loop is not None:

@@ -18,6 +18,7 @@ from mmxconn.engine.checkpoints import read_meta
 from mmxconn.engine.distributed import on_main_process
 from mmxconn.errors import InputError
 
+DECODED_FRAMES = ".decoded_frames"  # only while a step trains
 FINAL = "final.pth"
 _POINTER = "last_checkpoint"
 

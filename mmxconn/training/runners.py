@@ -10,7 +10,7 @@ import torch
 
 from mmxconn.compat.devices import choose_device
 from mmxconn.config.decisive import changed_settings, flattened
-from mmxconn.config.plan import Launch, Network
+from mmxconn.config.plan import Launch, Network, Plan
 from mmxconn.config.text import PrintableConfig
 from mmxconn.engine import MultiTaskRunner
 from mmxconn.engine.allocator import reuse_freed_memory
@@ -20,6 +20,7 @@ from mmxconn.evaluation.thresholds import Thresholds
 from mmxconn.models.precision import compute_dtype
 from mmxconn.training.evaluating import best_scores, loop_settings, rescale
 from mmxconn.training.record import Record
+from mmxconn.training.validation_budget import plan_validation
 
 
 def runner_config(launch: Launch, settings: dict, work_dir: Path) -> PrintableConfig:
@@ -38,17 +39,23 @@ def training_runner(
 ) -> MultiTaskRunner:
     """`single_task` has the weights that each task's part of the model starts from."""
     start = network.load_from and str(network.load_from)
-    own = dict(model=network.model, train_cfg=network.loop, load_from=start)
+    validation = plan_validation(network, launch.networks if isinstance(launch, Plan) else ())
+    loop = {**network.loop, "val_interval": validation.interval}
+    own = dict(model=network.model, train_cfg=loop, load_from=start)
     own.update(train_dataloader=_loader(network), **loop_settings(network, "val"))
     cfg = runner_config(launch, {**network.runner, **own}, work_dir)
+    for name, rows in validation.rows.items():
+        cfg.val_dataloader[name].dataset.indices = rows
     cfg.default_hooks.sampler_seed = None  # it reshuffles by epoch, and there are no epochs
     if cfg.default_hooks.pop("curves", True):
         cfg.default_hooks.curves = _curves_hook(launch, network, work_dir)
     cfg.default_hooks.checkpoint.best = best_scores(network)
     _suit_optimiser_to_device(cfg.optim_wrapper, network.model.get("precision", "auto"))
     if cascade.has_cascade(cfg):
-        cascade.prepare_training(cfg, _held_out_boxes(network))
+        cascade.prepare_training(cfg, _held_out_boxes(network), validation.views)
     runner = MultiTaskRunner.from_cfg(cfg)
+    if "val_dataloader" in own:
+        runner.logger.info(validation.describe())
     runner.single_task_weights, runner.resume_from = single_task, resumed
     starts = [resumed] if resumed else [network.load_from, *single_task.values()]
     runner.checkpoint_meta = _checkpoint_meta(network, starts)
@@ -79,6 +86,7 @@ def _loader(network: Network) -> dict:
         positive_shares={source.name: source.positive_share for source in sources},
         weights=network.source_weights(),
         num_workers=network.num_workers,
+        frame_cache_gb=network.frame_cache_gb,
     )
 
 

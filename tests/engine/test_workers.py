@@ -1,8 +1,10 @@
 import multiprocessing
+from types import SimpleNamespace
 
 import pytest
 
 from mmxconn.compat.start_method import default_start_method
+from mmxconn.engine import workers
 from tests.processes import Tool, assert_same_weights
 
 
@@ -47,3 +49,30 @@ def test_spawned_workers_outlive_a_signal_and_give_the_same_weights(faulty_confi
 
     Tool(*plain).wait()
     assert_same_weights(tmp_path / "a/iter_4.pth", tmp_path / "b/final.pth")
+
+
+@pytest.mark.parametrize(
+    "device, cores, processes, limit, images, expected",
+    [
+        ("cpu", 2, 1, "max", None, 0),
+        ("cpu", 16, 2, "max", None, 2),
+        ("cuda", 1, 1, "max", None, 1),
+        ("cuda", 8, 1, "max", None, 7),
+        ("cuda", 64, 8, "max", None, 7),
+        ("cuda", 128, 1, "max", None, 16),
+        ("cuda", 128, 1, 8 * 2**30, None, 4),
+        ("cuda", 128, 1, "max", 20, 2),
+    ],
+)
+def test_workers_suit_the_machine(
+    monkeypatch, tmp_path, device, cores, processes, limit, images, expected
+):
+    (tmp_path / "memory.max").write_text(f"{limit}\n")
+    monkeypatch.setattr(workers, "_MEMORY_LIMITS", [tmp_path / "memory.max"])
+    monkeypatch.setattr(workers, "_SHARED_MEMORY", tmp_path / "absent")
+    monkeypatch.setattr(workers, "get_device", lambda: device)
+    monkeypatch.setattr("joblib.cpu_count", lambda: cores)
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=2**40))
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", str(processes))
+    assert workers.worker_count("auto", images) == expected
+    assert workers.worker_count(3, images) == 3

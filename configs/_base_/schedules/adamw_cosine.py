@@ -1,5 +1,7 @@
 # For small datasets. The single-task steps inherit it, with the changes in `single_task`.
-train_cfg = dict(type="MultiTaskLoop", max_iters=1000, interval=dict(default=100), val_interval=200)
+train_cfg = dict(
+    type="MultiTaskLoop", max_iters=1000, interval=dict(default=100), val_interval="auto"
+)
 optim_wrapper = dict(
     type="OptimWrapper",
     optimizer=dict(type="AdamW", lr=1e-4, weight_decay=0.05),

@@ -1,6 +1,6 @@
 # The joined step. The single-task steps inherit it, with the changes in `single_task`.
 train_cfg = dict(
-    type="MultiTaskLoop", max_iters=80000, interval=dict(default=100), val_interval=4000
+    type="MultiTaskLoop", max_iters=80000, interval=dict(default=100), val_interval="auto"
 )
 optim_wrapper = dict(
     type="OptimWrapper",

@@ -15,8 +15,11 @@ from mmxconn.datasets.folder.objects import draw_classes, draw_instances
 from mmxconn.datasets.folder.pairing import Pairing
 from mmxconn.datasets.folder.unlabelled import unlabelled_frames
 from mmxconn.datasets.formats.boxes.box_tables import ANY_CLASS
+from mmxconn.datasets.formats.images import read_orientation
 from mmxconn.datasets.formats.masks import IGNORED, read_mask_instances
+from mmxconn.datasets.formats.reduction import Reduction
 from mmxconn.datasets.formats.video_frames import read_video_frame
+from mmxconn.datasets.large_frames import LARGE_PIXELS
 from mmxconn.datasets.listing import Findings
 from mmxconn.datasets.splits.splitting import Splitting, has_labels
 from mmxconn.errors import InputError
@@ -199,12 +202,22 @@ class FolderDataset(FrameDataset):
             frame["instances"] = [i for i in frame["instances"] if i["bbox"][0] < i["bbox"][2]]
         return frame
 
+    def reduction_for(self, index: int, scale: float) -> Reduction | None:
+        frame = self.get_data_info(index)
+        size = frame["width"], frame["height"]
+        if size[0] * size[1] <= LARGE_PIXELS or tuple(self._columns) != (0, 1):
+            return None
+        orientation = 1 if "frame_number" in frame else read_orientation(frame["img_path"])
+        return Reduction.for_scale(scale, *size, orientation)
+
     def decode_image(self, frame: dict) -> np.ndarray:
         if "frame_number" in frame:
             place = Path(frame["img_path"]), frame["frame_number"], frame.get("timestamp")
             image = read_video_frame(*place, self.pixel_range)
         else:
             image = super().decode_image(frame)
+        if "large" in frame and image.shape[:2] == frame["large"].reduction.decoded_shape:
+            return image
         if image.shape[:2] != (frame["height"], frame["width"]):
             raise InputError(
                 f"{frame['img_path']}: is {image.shape[1]}x{image.shape[0]} when upright, but its "

@@ -56,11 +56,24 @@ def read_image_size(path: Path) -> tuple[int, int]:
         return (image.height, image.width) if turned else image.size
 
 
+def read_orientation(path: str | Path) -> int:
+    """EXIF's number for how the file is turned or mirrored; 1 is upright."""
+    with open_image(path) as image:
+        return Image.Image.getexif(image).get(_ORIENTATION, 1)
+
+
 def read_image(
-    name: str | Path, content: bytes | None = None, *, pixel_range: PixelRange = FULL_RANGE
+    name: str | Path,
+    content: bytes | None = None,
+    *,
+    pixel_range: PixelRange = FULL_RANGE,
+    jpeg_factor: int = 1,
 ) -> np.ndarray:
-    """`pixel_range` has the values that become 0 and 255, in an image of more than 8 bits."""
-    return to_8_bits(read_pixels(name, content), pixel_range)
+    """`pixel_range` has the values that become 0 and 255, in an image of more than 8 bits.
+
+    A JPEG, and no other file, is decoded `jpeg_factor` times smaller: 1, 2, 4 or 8.
+    """
+    return to_8_bits(read_pixels(name, content, jpeg_factor), pixel_range)
 
 
 def to_8_bits(pixels: np.ndarray, pixel_range: PixelRange = FULL_RANGE) -> np.ndarray:
@@ -91,7 +104,7 @@ def is_deep(image: Image.Image) -> bool:
     return isinstance(image, PngImagePlugin.PngImageFile) and ";16" in str(image.tile[0][3])
 
 
-def read_pixels(name: str | Path, content: bytes | None = None) -> np.ndarray:
+def read_pixels(name: str | Path, content: bytes | None = None, jpeg_factor: int = 1) -> np.ndarray:
     """Upright BGR, with as many bits as the file has."""
     with open_image(name, content) as image:
         if is_deep(image) and not image.mode.startswith("I"):  # Pillow keeps only 8 bits of these
@@ -107,6 +120,8 @@ def read_pixels(name: str | Path, content: bytes | None = None) -> np.ndarray:
                 pixels = _decode_with_opencv(data)
                 if pixels is not None:
                     return pixels
+        if jpeg_factor > 1:
+            image.draft(None, (image.width // jpeg_factor, image.height // jpeg_factor))
         ImageOps.exif_transpose(image, in_place=True)
         if image.mode == "F":
             raise InputError(

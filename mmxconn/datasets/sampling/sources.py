@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from mmengine.dataset import pseudo_collate
 from torch.utils.data import Dataset
 
+from mmxconn.datasets.frame_cache import FrameCache
 from mmxconn.datasets.sampling.seeding import seed_generators
 from mmxconn.errors import InputError
 from mmxconn.registry import DATASETS, build_in_own_scope
@@ -28,6 +29,10 @@ class MultiSourceDataset(Dataset):
             for name, dataset in datasets.items()
         }
         self.metainfo = {name: dataset.metainfo for name, dataset in self.datasets.items()}
+
+    def share(self, cache: FrameCache) -> None:
+        for number, dataset in enumerate(self.datasets.values()):
+            dataset.frame_cache, dataset.cache_prefix = cache, f"{number}_"
 
     def __len__(self) -> int:
         return sum(map(len, self.datasets.values()))

@@ -5,5 +5,13 @@ from mmxconn.datasets.transforms.model_classes import ToModelClasses
 from mmxconn.datasets.transforms.pack import PackMultiTaskInputs
 from mmxconn.datasets.transforms.patches import RandomPatches
 from mmxconn.datasets.transforms.rescale import Rescale
+from mmxconn.datasets.transforms.resize_frame import ResizeFrame
 
-__all__ = ["AddMadeLabels", "PackMultiTaskInputs", "RandomPatches", "Rescale", "ToModelClasses"]
+__all__ = [
+    "AddMadeLabels",
+    "PackMultiTaskInputs",
+    "RandomPatches",
+    "Rescale",
+    "ResizeFrame",
+    "ToModelClasses",
+]

@@ -25,6 +25,8 @@ class ToModelClasses(BaseTransform):
     `len(mask_classes) + k` stands for one of the classes `label_groups[k]`.
     """
 
+    only_labels = True
+
     def __init__(
         self,
         *,

@@ -7,7 +7,8 @@ import numpy as np
 from mmcv.transforms import BaseTransform
 
 from mmxconn.datasets.formats.masks import IGNORED
-from mmxconn.datasets.transforms.rescale import resize_image
+from mmxconn.datasets.large_frames import reduction_factor
+from mmxconn.datasets.transforms.rescale import resize_image, resize_mask
 from mmxconn.errors import InputError
 from mmxconn.registry import TRANSFORMS
 
@@ -49,17 +50,21 @@ class RandomPatches(BaseTransform):
         self.scale, self.zoom, self.stretch = scale, zoom, stretch
         self.focus, self.focus_classes, self.min_visible = focus, focus_classes, min_visible
 
+    @property
+    def largest_scale(self) -> float:
+        return self.scale * max(self.zoom) * max(self.stretch, 1 / self.stretch)
+
     def transform(self, results: dict) -> list[dict]:
         focused = np.random.rand(self.count) < self.focus
         targets = self._targets(results) if focused.any() else []
         return [
-            self._cut(results, _choose(targets) if on_target and targets else None)
+            self._cut(results, _choose(targets, results) if on_target and targets else None)
             for on_target in focused
         ]
 
-    def _targets(self, frame: dict) -> list[np.ndarray]:
-        """What a focused patch may be placed on: the boxes, or each class's pixels."""
-        targets = []
+    def _targets(self, frame: dict) -> list[np.ndarray | int]:
+        """What a focused patch may be placed on: the boxes, or each class's value in the mask."""
+        targets: list[np.ndarray | int] = []
         if not self.focus_classes and "gt_bboxes" in frame:
             boxes = frame["gt_bboxes"][~frame["gt_ignore_flags"]]
             targets = [boxes] if len(boxes) else []
@@ -69,15 +74,16 @@ class RandomPatches(BaseTransform):
         if unknown := [name for name in self.focus_classes if name not in classes]:
             raise InputError(f"focus_classes has {unknown}, but the masks' classes are {classes}")
         values = dict(zip(classes, frame.get("seg_values", range(len(classes))), strict=True))
-        pixels = (
-            cv2.findNonZero((frame["gt_seg_map"] == values[name]).view(np.uint8))
-            for name in self.focus_classes or classes
-        )
-        return targets + [points.reshape(-1, 2) for points in pixels if points is not None]
+        if not values:
+            return targets
+        counts = cv2.calcHist([frame["gt_seg_map"]], [0], None, [256], [0, 256]).ravel()
+        wanted = (values[name] for name in self.focus_classes or classes)
+        return targets + [value for value in wanted if counts[value]]
 
     def _cut(self, frame: dict, target: np.ndarray | None) -> dict:
         frame_size = np.array(frame["img"].shape[1::-1])
-        scale = self.scale * np.exp(np.random.uniform(*np.log(self.zoom)))
+        factor = reduction_factor(frame)
+        scale = self.scale * factor * np.exp(np.random.uniform(*np.log(self.zoom)))
         scales = scale * np.array([self.stretch ** np.random.uniform(-1, 1), 1])
         window = np.clip(np.round(self.size / scales), 1, frame_size).astype(int)
         low, high = np.zeros(2), frame_size - window
@@ -91,12 +97,11 @@ class RandomPatches(BaseTransform):
         width, height = filled.tolist()
 
         patch = dict(frame, img_shape=tuple(self.size[::-1].tolist()))
-        patch["scale_factor"] = tuple((filled / window).tolist())
+        patch["scale_factor"] = tuple((filled / window / factor).tolist())
         image = resize_image(frame["img"][rows, columns], width, height)
         patch["img"] = self._pad(image, _IMAGENET_MEAN_BGR)
         if "gt_seg_map" in frame:
-            mask = frame["gt_seg_map"][rows, columns]
-            mask = cv2.resize(mask, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
+            mask = resize_mask(frame["gt_seg_map"][rows, columns], width, height)
             patch["gt_seg_map"] = self._pad(mask, (IGNORED,))
         if "gt_bboxes" in frame:
             patch.update(self._move_boxes(frame, corner, window, filled / window))
@@ -121,8 +126,15 @@ class RandomPatches(BaseTransform):
         )
 
 
-def _choose(targets: list[np.ndarray]) -> np.ndarray:
+def _choose(targets: list[np.ndarray | int], frame: dict) -> np.ndarray:
     """A box to hold. Each class is as likely as any other, which favours the rare ones."""
-    rows = targets[np.random.randint(len(targets))]
-    row = rows[np.random.randint(len(rows))]
-    return row if len(row) == 4 else np.concatenate([row, row + 1])
+    target = targets[np.random.randint(len(targets))]
+    if isinstance(target, np.ndarray):
+        return target[np.random.randint(len(target))]
+    # By way of its row, since a list of a large class's pixels takes longer than all the rest.
+    inside = (frame["gt_seg_map"] == target).view(np.uint8)
+    row_ends = cv2.reduce(inside, 1, cv2.REDUCE_SUM, dtype=cv2.CV_32S).cumsum()
+    number = np.random.randint(int(row_ends[-1]))
+    y = np.searchsorted(row_ends, number, side="right")
+    x = np.flatnonzero(inside[y])[number - row_ends[y]]
+    return np.array([x, y, x + 1, y + 1])

@@ -19,6 +19,10 @@ def resize_image(image: np.ndarray, width: int, height: int) -> np.ndarray:
     return cv2.resize(image, (width, height), interpolation=interpolation)
 
 
+def resize_mask(mask: np.ndarray, width: int, height: int) -> np.ndarray:
+    return cv2.resize(mask, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
+
+
 def rescaled(image: np.ndarray, scale: float) -> np.ndarray:
     return resize_image(image, *(max(1, round(side * scale)) for side in image.shape[1::-1]))
 

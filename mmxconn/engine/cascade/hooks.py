@@ -14,6 +14,7 @@ from mmengine.runner import Runner
 from mmengine.structures import InstanceData
 from torch import Tensor, nn
 
+from mmxconn.console.progress import progress
 from mmxconn.engine.cascade.thresholds import Calibration, choose_thresholds, true_detections
 from mmxconn.engine.cascade.views import VIEWS, load_view
 from mmxconn.engine.distributed import raise_on_all_ranks, unwrap
@@ -44,12 +45,13 @@ class CascadeCalibrationHook(Hook):
 
     Args:
         datasets: Configs of data that is neither trained nor tested on, with a test pipeline.
+        views: The most that one calibration runs, in place of the head's `max_images`.
     """
 
     priority = "BELOW_NORMAL"  # ahead of the checkpoint hooks
 
-    def __init__(self, *, datasets: Sequence[dict]) -> None:
-        self._dataset_cfgs = datasets
+    def __init__(self, *, datasets: Sequence[dict], views: int | None = None) -> None:
+        self._dataset_cfgs, self._views = datasets, views
         self._datasets: list[BaseDataset] = []
         self._is_current = False
 
@@ -132,14 +134,19 @@ class CascadeCalibrationHook(Hook):
 
     def _true_scores(self, model: nn.Module) -> list[tuple[bool, Tensor]]:
         """For this rank's views: whether it is the plain one, and its true detections' scores."""
-        images = [(dataset, row) for dataset in self._datasets for row in range(len(dataset))]
-        limit = self._settings.max_images
+        images = [
+            (dataset, row)
+            for dataset in self._datasets
+            for row in range(len(dataset))
+            if not all(each.get("ignore_flag") for each in dataset.get_data_info(row)["instances"])
+        ]
+        limit = self._views or self._settings.most_views
         # Spread evenly, since neighbouring frames are alike.
         chosen = np.linspace(0, len(images) - 1, min(limit, len(images))).round().astype(int)
         work = [(images[index], view) for view in VIEWS for index in chosen][:limit]
         rank, world_size = get_dist_info()
         results = []
-        for image, view in work[rank::world_size]:
+        for image, view in progress(work[rank::world_size], "Calibrating", unit="views"):
             batch, objects = load_view(*image, *view)
             found = _detect(model, batch)
             rows = true_detections(found, objects)

@@ -21,32 +21,37 @@ def has_cascade(cfg: Config) -> bool:
     return _is_a(cfg.model.get("roi_head") or {}, MODELS, ChainedCascadeRoIHead)
 
 
+def calibration_of(model: dict) -> Calibration | None:
+    """None for a model that has no cascade, or doesn't calibrate it."""
+    settings = ((model.get("train_cfg") or {}).get("rcnn") or {}).get("calibration", {})
+    is_cascade = _is_a(model.get("roi_head") or {}, MODELS, ChainedCascadeRoIHead)
+    return Calibration.from_config(settings) if is_cascade and settings is not None else None
+
+
 def _is_a(settings: dict, registry: Registry, base: type) -> bool:
     kind = settings.get("type")
     kind = registry.get(kind) if isinstance(kind, str) else kind
     return isinstance(kind, type) and issubclass(kind, base)
 
 
-def prepare_training(cfg: Config, val_splits: list[dict] | None) -> None:
-    """`val_splits` are a joint config's held-out datasets, and None for a stock config."""
+def prepare_training(cfg: Config, val_splits: list[dict] | None, views: int | None = None) -> None:
+    """A config with `sources` gives its held-out datasets, and the `views` that it can afford."""
     _spare_scales_weight_decay(cfg)
     if own_hooks := _hooks(cfg, CascadeCalibrationHook):
         for dataset in own_hooks[0].get("datasets", ()):
             _check_is_unused(cfg, dataset)
         return
-    settings = ((cfg.model.get("train_cfg") or {}).get("rcnn") or {}).get("calibration", {})
-    if settings is None:
+    if (calibration := calibration_of(cfg.model)) is None:
         return
-    calibration = Calibration.from_config(settings)
     if calibration.dataset is not None:
         _check_is_unused(cfg, calibration.dataset)
-        datasets = [calibration.dataset]
+        datasets, views = [calibration.dataset], None
     elif val_splits is not None:
         datasets = val_splits
     else:
         # Not the validation set, which in most stock configs is the test set.
         datasets = _hold_out(cfg, calibration.held_out_share)
-    _add_hook(cfg, "CascadeCalibrationHook", datasets=datasets)
+    _add_hook(cfg, "CascadeCalibrationHook", datasets=datasets, views=views)
 
 
 def prepare_testing(cfg: Config) -> None:

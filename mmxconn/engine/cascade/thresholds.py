@@ -10,6 +10,7 @@ from torchvision.ops import box_iou
 from mmxconn.errors import InputError
 
 _MATCH_IOU = 0.5
+_MOST_VIEWS = 500
 _FP32_STEP_BELOW_ONE = 2**-24
 
 
@@ -20,12 +21,12 @@ class Calibration:
     keep: float = 0.99
     margin: float = 0.5
     min_objects: int = 20
-    max_images: int = 500
+    max_images: int | None = None
     held_out_share: float = 0.05
     dataset: dict | None = None
 
     def __post_init__(self) -> None:
-        counts = min(self.min_objects, self.max_images)
+        counts = min(self.min_objects, self.most_views)
         if (
             not (0 < self.keep <= 1 and 0 < self.held_out_share < 1)
             or self.margin < 0
@@ -35,6 +36,10 @@ class Calibration:
                 f"got {self}; expected keep in (0, 1], held_out_share in (0, 1), a margin of at "
                 "least 0, and min_objects and max_images of at least 1"
             )
+
+    @property
+    def most_views(self) -> int:
+        return _MOST_VIEWS if self.max_images is None else self.max_images
 
     @classmethod
     def from_config(cls, settings: dict) -> "Calibration":

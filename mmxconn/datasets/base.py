@@ -137,6 +137,13 @@ class FrameDataset(BaseDataset):
         self.faults = list(dict.fromkeys(self.faults + faults))
         return listing
 
+    def was_trained_elsewhere(self, trained_on: np.ndarray) -> bool:
+        """Whether it needs `trained_elsewhere=True`, lest it divide what is left of it anew.
+
+        That is so if only its held-out folders are here, and a model trained on none of them.
+        """
+        return False
+
     def choose_frames(self) -> np.ndarray:
         """Set `listing`, and return this split's rows in it."""
         test_set = self.split == "test" and self.fold is None

@@ -4,6 +4,7 @@ import copy
 import json
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -36,7 +37,7 @@ def testing_runner(
     if is_exported(checkpoint):
         return _exported_runner(launch, Path(checkpoint), include_trained)
     meta = read_meta(local_checkpoint(checkpoint))
-    network = plan_testing(launch, meta, checkpoint)
+    network = _with_splits_as_trained(plan_testing(launch, meta, checkpoint), meta)
     note_other_scales(network)
     cfg = _config(launch, network, meta, checkpoint, include_trained)
     cfg.update(dict(model=copy.deepcopy(network.model), load_from=str(checkpoint)))
@@ -51,12 +52,26 @@ def testing_runner(
 def _exported_runner(launch: Launch, path: Path, include_trained: bool) -> MultiTaskRunner:
     model = ExportedModel(path, launch.device)
     meta = model.runtime.info.to_meta()
-    network = with_whole_images(plan_export_testing(launch, meta), model.runtime.info, path)
+    network = _with_splits_as_trained(plan_export_testing(launch, meta), meta)
+    network = with_whole_images(network, model.runtime.info, path)
     cfg = _config(launch, network, meta, path, include_trained)
     cfg.update(dict(model={}, load_from=None))
     runner = ExportedRunner.from_cfg(cfg)
     runner.model, runner.checkpoint_meta = model, meta
     return runner
+
+
+def _with_splits_as_trained(network: Network, meta: dict) -> Network:
+    """Also on a machine that has a source's test folder, but not its training folder."""
+
+    def as_trained(source: Source) -> Source:
+        if "train" in source.splits and "trained_on" in meta:
+            frames = source.frames("test", lazy_init=True)
+            if frames.was_trained_elsewhere(np.asarray(meta["trained_on"])):
+                return replace(source, dataset={**source.dataset, "trained_elsewhere": True})
+        return source
+
+    return replace(network, sources=list(map(as_trained, scored_sources(network, "test"))))
 
 
 def _config(

@@ -1,6 +1,7 @@
 """What `test` reports is what `predict` and an exported file give, with tasks at unequal scales."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -30,12 +31,29 @@ def tested(checkpoint, tiny_config, tmp_path_factory):
     return run_test(cfg, checkpoint, hooks=[hook]), hook.samples
 
 
+@pytest.fixture(scope="module")
+def exported(checkpoint, tmp_path_factory):
+    pytest.importorskip("onnx")
+    export(checkpoint, path := tmp_path_factory.mktemp("export") / "model.onnx")
+    return path
+
+
+def test_an_export_scores_as_its_checkpoint_without_training_data(
+    tested, exported, tiny_config, streets, tmp_path
+):
+    training = shutil.ignore_patterns("train", "set0[0-5]*")
+    shutil.copytree(streets, tmp_path / "data", ignore=training)
+    cfg = load_config(tiny_config, {"data_root": str(tmp_path / "data")}, tmp_path)
+    assert run_test(cfg, exported) == pytest.approx(tested[0], abs=0.1)
+
+
 @pytest.mark.parametrize("kind", ["checkpoint", "onnx"])
-def test_predictions_score_what_a_test_reports(kind, tested, checkpoint, streets, tmp_path):
+def test_predictions_score_what_a_test_reports(
+    kind, tested, checkpoint, request, streets, tmp_path
+):
     scores, samples = tested
     if kind == "onnx":
-        pytest.importorskip("onnx")
-        export(checkpoint, checkpoint := tmp_path / "model.onnx")
+        checkpoint = request.getfixturevalue("exported")
     inferencer = MultiTaskInferencer(checkpoint)
     assert inferencer.info.scale == dict(det=[0.2], seg=[0.5])
     paths = [tmp_path / f"{number}.png" for number in range(len(samples))]

@@ -21,7 +21,7 @@ from mmxconn.datasets.formats.reduction import Reduction
 from mmxconn.datasets.formats.video_frames import read_video_frame
 from mmxconn.datasets.large_frames import LARGE_PIXELS
 from mmxconn.datasets.listing import Findings
-from mmxconn.datasets.splits.splitting import Splitting, has_labels
+from mmxconn.datasets.splits.splitting import TRAIN, Splitting, has_labels
 from mmxconn.errors import InputError
 from mmxconn.registry import DATASETS
 
@@ -30,7 +30,7 @@ from mmxconn.registry import DATASETS
 class FolderDataset(FrameDataset):
     """docs/own_data.md describes the arguments. Relative paths lie in `data_root`."""
 
-    USE_ONLY = (*FrameDataset.USE_ONLY, "test_share", "folders")
+    USE_ONLY = (*FrameDataset.USE_ONLY, "test_share", "folders", "trained_elsewhere")
 
     def __init__(
         self,
@@ -56,6 +56,7 @@ class FolderDataset(FrameDataset):
         columns: tuple[float, float] = (0, 1),
         frames_per_second: float = 2,
         data_root: str = "",
+        trained_elsewhere: bool = False,
         **kwargs: Any,
     ) -> None:
         if not 0 <= test_share <= 1 or not 0 <= columns[0] < columns[1] <= 1:
@@ -95,8 +96,10 @@ class FolderDataset(FrameDataset):
         self.tasks = ("det",) * bool(self.labels.boxes) + ("seg",) * bool(self.labels.masks)
         self._test, self._columns = test, columns
         self._instance_ids, self._frames_per_second = instance_ids, frames_per_second
-        self._splitting = Splitting(test_share, folders)
-        is_named = bool(test) or any(part.split in ("val", "test") for part in layout.parts)
+        trained_elsewhere = trained_elsewhere or bool(layout.training_fault)
+        self._splitting = Splitting(test_share, folders, trained_elsewhere)
+        splits = [part.split for part in layout.parts if len(layout.parts) > 1]
+        is_named = bool(test) or trained_elsewhere or "val" in splits or "test" in splits
         self.has_named_test_set = (is_named or test_share == 1) and not kwargs.get("fold")
         metainfo = self.task_metainfo(self.tasks[0] if self.tasks else "det")
         super().__init__(data_root=data_root, metainfo=metainfo, **kwargs)
@@ -148,7 +151,16 @@ class FolderDataset(FrameDataset):
                 )
         findings.facts["white_is_a_class"] = self._white_is_a_class()
 
+    def was_trained_elsewhere(self, trained_on: np.ndarray) -> bool:
+        if self._test or self.fold is not None:
+            return False
+        listing = self.listed(test_set=False)
+        is_held_out = (self._splitting.named_splits(listing) != TRAIN).all()
+        return bool(is_held_out and not np.isin(listing.image_digests(), trained_on).any())
+
     def choose_frames(self) -> np.ndarray:
+        if self._layout.training_fault and (self.split != "test" or self.fold is not None):
+            raise InputError(self._layout.training_fault)
         if not self.tasks:  # nothing could be scored, so nothing is held out
             self.listing = self.listed(test_set=False)
             if not len(self.listing) and not self.faults:

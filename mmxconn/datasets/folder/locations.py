@@ -32,6 +32,7 @@ class Layout:
     test_parts: list[Locations] = field(default_factory=list)  # where the config names them
     description: YoloDescription | None = None
     skipped: list[str] = field(default_factory=list)
+    training_fault: str | None = None  # why it can be tested on, but not trained on
 
     @classmethod
     def of_paths(
@@ -65,14 +66,14 @@ class Layout:
                 masks=part.labels if masks else None,
                 only=part.only,
                 mask_suffix=export.mask_suffix,
-                split=part.split if len(export.parts) > 1 else None,
+                split=part.split if len(export.parts) > 1 or part.split != "train" else None,
                 prefix="".join(
                     f"{name}/" for name in part.images.absolute().relative_to(top).parts
                 ),
             )
             for part in export.parts
         ]
-        return cls(parts, description=export.description, skipped=export.skipped)
+        return cls(parts, [], export.description, export.skipped, export.training_fault)
 
     @property
     def all_parts(self) -> list[Locations]:

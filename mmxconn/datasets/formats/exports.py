@@ -38,6 +38,7 @@ class Export:
     description: YoloDescription | None = None
     mask_suffix: str = ""  # where the labels are mask files
     skipped: list[str] = field(default_factory=list)
+    training_fault: str | None = None  # why it can be tested on, but not trained on
 
 
 def find_export(path: Path) -> Export:
@@ -61,7 +62,7 @@ def find_export(path: Path) -> Export:
 
 def _from_yaml(description: YoloDescription) -> Export:
     parts: list[Part] = []
-    skipped = []
+    skipped, training_fault = [], None
     for split, entry in sorted(description.entries(), key=lambda pair: pair[0] != "train"):
         place = description.locate(entry)
         part = _yolo_part(split, place, description) if place else None
@@ -70,14 +71,19 @@ def _from_yaml(description: YoloDescription) -> Export:
             fault = f"{description.path}: {split}: {entry} {cause}"
             # Roboflow lists splits that are empty, and benchmarks keep their test labels.
             if split == "train":
-                raise InputError(fault)
-            skipped.append(fault)
+                training_fault = training_fault or fault
+            else:
+                skipped.append(fault)
         # YOLO requires `val`, so people who have none repeat `train` there.
         elif all((each.images, each.only) != (part.images, part.only) for each in parts):
             parts.append(part)
+    if training_fault and all(part.split == "train" for part in parts):
+        raise InputError(training_fault)
     if not parts:
         raise InputError(f"{description.path}: expected `train`, with the images' folder or list")
-    return Export(parts=parts, description=description, skipped=skipped)
+    return Export(
+        parts=parts, description=description, skipped=skipped, training_fault=training_fault
+    )
 
 
 def _yolo_part(split: str, place: Path, description: YoloDescription) -> Part:
@@ -131,16 +137,22 @@ def _from_folders(root: Path) -> Export:
     found = {folder: _part_in(folder, split_in_name(folder.name)) for folder in named}
     parts = [part for part in found.values() if part]
     skipped = [f"{folder}: has no labels" for folder, part in found.items() if not part]
+    fault = None
     if not any(part.split == "train" for part in parts):
-        if not (whole := _part_in(root, None)):
-            raise InputError(
+        if whole := _part_in(root, None):
+            lists = _split_lists(root).items()
+            parts, skipped = [replace(whole, split=s, only=o) for s, o in lists] or [whole], []
+        else:
+            fault = (
                 f"{root}: expected a data.yaml, or labelled images in a folder such as train/. "
                 "For another layout, give `images` with `boxes` or `masks`."
             )
-        lists = _split_lists(root).items()
-        parts, skipped = [replace(whole, split=s, only=only) for s, only in lists] or [whole], []
+            if not parts:
+                raise InputError(fault)
     has_masks = (parts[0].labels / _MASK_CLASSES).is_file()
-    return Export(parts=parts, mask_suffix="_mask" * has_masks, skipped=skipped)
+    return Export(
+        parts=parts, mask_suffix="_mask" * has_masks, skipped=skipped, training_fault=fault
+    )
 
 
 def _part_in(folder: Path, split: str | None) -> Part | None:

@@ -26,6 +26,7 @@ class Splitting:
 
     test_share: float = 0.2
     folders: Folders = None
+    trained_elsewhere: bool = False  # so the splits keep their names, though none is for training
 
     def rows(self, dataset: FrameDataset, test_set: Listing | None) -> np.ndarray:
         """The rows of `dataset.listing` that are in `dataset.split`.
@@ -44,6 +45,17 @@ class Splitting:
         for message in warnings.tolist():
             listing.warn_once(message)
         return np.flatnonzero(splits == SPLITS.index(dataset.split))
+
+    def named_splits(self, listing: Listing) -> np.ndarray:
+        """Each frame's split as the user, the files or the folders' names give it; else TRAIN."""
+        folders = [name.rpartition("/")[0] for name in listing.column("img_id")]
+        stated = stated_kinds(self.folders, set(folders), SPLITS)
+        by_name = splits_in_names(set(folders))
+        names = (
+            stated.get(folder) or own or by_name.get(folder) or "train"
+            for folder, own in zip(folders, listing.column("split"), strict=True)
+        )
+        return np.array([SPLITS.index(name) for name in names], int)
 
 
 def has_labels(listing: Listing, rows: np.ndarray) -> bool:
@@ -66,9 +78,7 @@ class _Division:
         self._class_names = [name for task in dataset.tasks for name in dataset.classes(task)]
         self._test_share = rule.test_share if test_set is None else 0
         self.warnings: list[str] = []
-        named = (
-            self._named(rule.folders) if self._test_share < 1 else np.full(len(self._names), TEST)
-        )
+        named = self._named(rule) if self._test_share < 1 else np.full(len(self._names), TEST)
         if test_set is not None:
             named[(named == TEST) | self._is_in(test_set)] = UNUSED
         if (named == VAL).any() and not (named == TEST).any() and self._test_share:
@@ -79,21 +89,15 @@ class _Division:
     def _warn(self, message: str) -> None:
         self.warnings.append(f"{self._listing.folder} {message}")
 
-    def _named(self, setting: Folders) -> np.ndarray:
-        """The splits that the user, the files or the folders' names give; else TRAIN."""
-        stated = stated_kinds(setting, set(self._folders), SPLITS)
-        by_name = splits_in_names(set(self._folders))
-        names = (
-            stated.get(folder) or own or by_name.get(folder) or "train"
-            for folder, own in zip(self._folders, self._listing.column("split"), strict=True)
-        )
-        named = np.array([SPLITS.index(name) for name in names], int)
+    def _named(self, rule: Splitting) -> np.ndarray:
+        named = rule.named_splits(self._listing)
         present = np.unique(named).tolist()
         labelled = [n for n in present if has_labels(self._listing, np.flatnonzero(named == n))]
         for split in sorted({*present} - {*labelled, TRAIN}) if labelled else ():
             named[named == split] = UNUSED
             self._warn(f"has no object in its {SPLITS[split]} images, so they are left out.")
-        if not (named == TRAIN).any():  # as with 'test1' and 'test2', which are just videos
+        # As with 'test1' and 'test2', which are just videos.
+        if not (named == TRAIN).any() and not rule.trained_elsewhere:
             named[named != UNUSED] = TRAIN
         return named
 

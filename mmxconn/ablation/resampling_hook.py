@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 from mmengine.hooks import Hook
-from mmseg.evaluation import IoUMetric
 
 from mmxconn.errors import InputError
 from mmxconn.evaluation.bootstrap import image_draws
 from mmxconn.evaluation.metrics import DetectionRate, MissRate
+from mmxconn.evaluation.metrics.source_iou_metric import SourceIoUMetric
 from mmxconn.evaluation.scoring import SubsetResult
 
 MISS_RATE = "miss rate"
@@ -50,8 +50,8 @@ class ResamplingHook(Hook):
                 yield "det", headline.image_count, partial(_detection_scores, headline)
             elif isinstance(metric, DetectionRate):
                 yield "seg", len(results), partial(_instance_scores, metric, np.array(results))
-            elif isinstance(metric, IoUMetric) and results:
-                areas = np.array([[area.tolist() for area in image[:2]] for image in results])
+            elif isinstance(metric, SourceIoUMetric) and results:
+                areas = np.array([metric.areas(image)[:2] for image in results], float)
                 yield "seg", len(results), partial(_mean_iou, areas)
 
 

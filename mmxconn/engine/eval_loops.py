@@ -13,7 +13,6 @@ from mmengine.logging import print_log
 from mmengine.runner import Runner
 from mmengine.runner.loops import BaseLoop
 from mmengine.utils import apply_to
-from mmseg.evaluation import IoUMetric
 from torch.utils.data import DataLoader
 
 from mmxconn.datasets.sampling.sources import ReturningErrors
@@ -24,7 +23,7 @@ from mmxconn.engine.workers import worker_count, worker_init_fn
 from mmxconn.errors import InputError
 from mmxconn.evaluation.metrics.box_scores import BoxScores, means_at_thresholds
 from mmxconn.evaluation.metrics.building import build_metric
-from mmxconn.evaluation.metrics.class_iou import scores_by_class
+from mmxconn.evaluation.metrics.source_iou_metric import SourceIoUMetric
 from mmxconn.evaluation.thresholds import DEFAULT_THRESHOLD, choose_thresholds
 from mmxconn.registry import DATASETS, LOOPS, build_in_own_scope
 
@@ -213,8 +212,8 @@ class MultiTaskTestLoop(_SourcesLoop):
                 if isinstance(metric, BoxScores):
                     by_class = metric.by_class(self.thresholds[source])
                     added = means_at_thresholds(by_class)
-                elif isinstance(metric, IoUMetric):
-                    by_class, added = scores_by_class(metric, self.results[metric]), {}
+                elif isinstance(metric, SourceIoUMetric):
+                    by_class, added = metric.by_class, {}
                 else:
                     continue
                 self.by_class[source].setdefault(self._tasks[metric], by_class)

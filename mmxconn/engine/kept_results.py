@@ -1,16 +1,19 @@
 """Holds metrics' results aside until they are scored. `allocator.release_gaps` says why."""
 
-import io
 import pickle
+from tempfile import SpooledTemporaryFile
 
 from mmengine.evaluator import BaseMetric
+
+_BYTES_IN_MEMORY = 2**24  # more go to a temporary file
 
 
 class KeptResults:
     """One metric's, in one buffer. Meanwhile its own list has None in their places."""
 
     def __init__(self, metric: BaseMetric) -> None:
-        self._metric, self._buffer = metric, io.BytesIO()
+        self._metric = metric
+        self._buffer = SpooledTemporaryFile(_BYTES_IN_MEMORY)  # noqa: SIM115 (`put_back` closes it)
         self._first = self._next = 0
 
     def put_away(self) -> None:

@@ -162,7 +162,7 @@ def class_curves(
                 images=detections.images[on_curve],
                 boxes_per_image=np.bincount(
                     ground_truth.images[counted], minlength=len(ground_truth.image_ids)
-                ),
+                ).astype(np.int32),
             )
         )
     return curves

@@ -63,7 +63,7 @@ def test_iou_of_a_large_image_is_counted_in_parts(monkeypatch):
     labels = dict(pred_sem_seg=dict(data=predicted), gt_sem_seg=dict(data=true))
     with LargestTensor() as largest:
         metric.process({}, [labels])
-    intersection, union, _, _ = metric.results[0]
+    intersection, union, _, _ = metric.areas(metric.results[0])
     assert (intersection / 200).tolist() == [90, 50] and (union / 200).tolist() == [140, 100]
     assert largest.bytes <= 8000
 

@@ -7,10 +7,12 @@ from contextlib import redirect_stdout
 import torch
 from mmdet.evaluation import CocoMetric
 from mmengine.evaluator import BaseMetric
+from mmseg.evaluation import IoUMetric
 
 from mmxconn.compat.iou_metric import count_in_parts
 from mmxconn.errors import InputError
 from mmxconn.evaluation.metrics.source_coco_metric import SourceCocoMetric
+from mmxconn.evaluation.metrics.source_iou_metric import SourceIoUMetric
 from mmxconn.quiet import only_errors_logged
 from mmxconn.registry import METRICS, build_in_own_scope
 
@@ -22,6 +24,8 @@ def build_metric(settings: dict, source: str, class_info: dict) -> BaseMetric:
     # mmengine warns that there is no prefix yet, and pycocotools prints its progress.
     with only_errors_logged(), redirect_stdout(io.StringIO()):
         metric = build_in_own_scope(METRICS, settings)
+        if type(metric) is IoUMetric:
+            metric = build_in_own_scope(METRICS, {**settings, "type": SourceIoUMetric})
     if isinstance(metric, CocoMetric):
         metric = SourceCocoMetric(metric, settings.get("ann_file"))
     count_in_parts(metric)

@@ -15,6 +15,7 @@ from mmxconn.config.completion import FROM_LABELS, FROM_TEACHERS, Completion, Ga
 from mmxconn.config.plan import TEACHER, Network
 from mmxconn.console.log import tell
 from mmxconn.datasets.made_labels import INDEX, MadeLabels
+from mmxconn.engine.allocator import reuse_freed_memory
 from mmxconn.engine.checkpoints import open_checkpoint, read_meta
 from mmxconn.engine.distributed import on_main_process
 from mmxconn.errors import InputError
@@ -93,6 +94,7 @@ class LabelStep(Step):
 
     def carry_out(self, run: Run) -> Path:
         network, name = run.plan.network, Path("completion", f"{self.name}-{self._hash(run)}")
+        reuse_freed_memory()
         makers = cache(lambda: self._makers(run))  # no network is loaded unless there is work
         for index, gaps in enumerate(self.gaps):
             part = network.labels_in(name, gaps.name)

@@ -64,6 +64,7 @@ setup(
     python_requires=">=3.10",
     packages=find_packages(include=["mmxconn", "mmxconn.*"]),
     py_modules=["mmxconn_startup"],
+    package_data={"mmxconn.report": ["style.css"]},
     install_requires=[
         "torch>=2.1",
         "torchvision>=0.16",

@@ -37,7 +37,7 @@ def main() -> None:
             from mmxconn.apis.ablate import ablate
 
         report = ablate(cfg, args.variants, seeds=args.seeds, folds=args.folds)
-        print(f"\n{report.read_text(encoding='utf-8')}\nSaved as {report}, with a CSV and figures.")
+        print(f"\n{report.read_text(encoding='utf-8')}\nSaved as {report}, and as HTML and CSV.")
 
 
 if __name__ == "__main__":

@@ -7,11 +7,10 @@ from pathlib import Path
 from statistics import median
 
 import numpy as np
-import torch
 
 from mmxconn.datasets.transforms.rescale import resize_image
 from mmxconn.inference.torch_runtime import TorchRuntime
-from mmxconn.models.precision import compute_dtype
+from mmxconn.models.precision import described_device
 
 TIMED_SIZE = (512, 384)
 _WARM_UPS, _REPEATS = 2, 9
@@ -44,14 +43,7 @@ def measure_costs(
         name: Cost(
             parameters=sum(weight.numel() for weight in runtime.model.parameters()),
             milliseconds=1000 * median(seconds[name][_WARM_UPS:]),
-            device=_described(runtime.model.data_preprocessor.device, precision),
+            device=described_device(runtime.model.data_preprocessor.device, precision),
         )
         for name, runtime in runtimes.items()
     }
-
-
-def _described(device: torch.device, precision: str) -> str:
-    dtype = str(compute_dtype(precision, device)).removeprefix("torch.")
-    if device.type == "cuda":
-        return f"{torch.cuda.get_device_name(device)}, {dtype}"
-    return f"{device.type}, {dtype}, threads: {torch.get_num_threads()}"

@@ -13,6 +13,7 @@ import numpy as np
 from mmxconn.ablation.cost import measure_costs
 from mmxconn.ablation.equal_updates import updates_by_task
 from mmxconn.ablation.findings import Finding, compare
+from mmxconn.ablation.page import Curves, write_study_page
 from mmxconn.ablation.planning import Study
 from mmxconn.ablation.resampling_hook import MISS_RATE, ResamplingHook
 from mmxconn.ablation.tables import Report, as_csv, as_markdown
@@ -55,7 +56,9 @@ def run_study(study: Study, launch: Launch) -> Path:
     # The mark at the start makes Excel read names as UTF-8.
     _write(work_dir / f"{stem}.csv", as_csv(report), "utf-8-sig")
     _write(work_dir / f"{stem}.md", as_markdown(report))
-    _draw_curves(records, report.findings, work_dir / stem)
+    curves = _curves(records, report.findings)
+    write_study_page(work_dir / f"{stem}.html", report, curves)
+    _draw_curves(curves, report.findings, work_dir / stem)
     return work_dir / f"{stem}.md"
 
 
@@ -105,21 +108,29 @@ def _report(name: str, study: Study, records: Mapping[str, Sequence[dict]]) -> R
     )
 
 
-def _draw_curves(
-    records: Mapping[str, Sequence[dict]], findings: Sequence[Finding], prefix: Path
-) -> None:
-    used_stems: set[str] = set()
+def _curves(records: Mapping[str, Sequence[dict]], findings: Sequence[Finding]) -> Curves:
+    """Of the variants that are judged on each source, the best first."""
+    curves = {}
     for source, first in records[BASELINE][0]["curves"].items():
         shown = [each for each in findings if (each.source, each.score) == (source, MISS_RATE)]
-        curves = {
-            f"{each.mean:.1f}% {each.variant}": np.array(
+        by_variant = {
+            each.variant: np.array(
                 [run["curves"][source]["miss_rates"] for run in records[each.variant]]
             )
             for each in sorted(shown, key=lambda each: each.mean)
         }
+        curves[source] = (np.array(first["fppi"]), by_variant)
+    return curves
+
+
+def _draw_curves(curves: Curves, findings: Sequence[Finding], prefix: Path) -> None:
+    means = {(each.source, each.variant): each.mean for each in findings if each.score == MISS_RATE}
+    used_stems: set[str] = set()
+    for source, (fppi, by_variant) in curves.items():
+        named = {f"{means[source, name]:.1f}% {name}": runs for name, runs in by_variant.items()}
         path = Path(f"{prefix}_{unused_stem(source, used_stems)}.png")
         title = f"{source}: mean and range of the runs"
-        save_mean_curves(curves, np.array(first["fppi"]), title=title, path=path)
+        save_mean_curves(named, fppi, title=title, path=path)
 
 
 def _write(path: Path, text: str, encoding: str = "utf-8") -> None:

@@ -1,9 +1,9 @@
-"""A study's findings as Markdown and as CSV."""
+"""A study's findings as an outline of text and tables, and that as Markdown; and as CSV."""
 
 import csv
 import io
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,7 +29,23 @@ class Report:
     updates: dict[str, dict[str, int]]  # by variant and task
 
 
-def as_markdown(report: Report) -> str:
+class Heading(str):
+    pass
+
+
+class Bullets(list[str]):
+    pass
+
+
+Block = Heading | str | Bullets | list[dict[str, str]]  # a paragraph; a table's rows
+
+
+def title_of(report: Report) -> str:
+    return f"Did joint training help? {report.name}"
+
+
+def outline(report: Report) -> list[Block]:
+    """All of it is plain text."""
     count = len(report.study.repeats)
     spread = f"as mean ± standard deviation over {count}"
     if report.study.is_cross_validation:
@@ -38,54 +54,52 @@ def as_markdown(report: Report) -> str:
         scope, chance = f"on the test sets, {spread} seeds", "the seeds and the choice of images"
     else:
         scope, chance = "on the test sets, from one seed", "the choice of images, but not the seed"
-    parts = [
-        f"# Did joint training help? {_text(report.name)}",
+    parts: list[Block] = [
         _answer(report.findings),
         f"Scores are percentages of the final weights, {scope}. "
-        f"Differences from {_text(BASELINE)} are paired, and their {CONFIDENCE:.0%} intervals "
+        f"Differences from {BASELINE} are paired, and their {CONFIDENCE:.0%} intervals "
         f"cover {chance}. About one in twenty excludes zero by chance.",
     ]
     for task, title in _TITLES.items():
         if findings := [each for each in report.findings if each.task == task]:
-            parts += [f"## {title}", _grid(findings, _score_cell)]
+            parts += [Heading(title), _grid(findings, _score_cell)]
             if compared := [each for each in findings if each.difference]:
                 parts.append(_grid(compared, _difference_cell))
     if compared := [each for each in report.on_completed if each.difference]:
         parts += [
-            "## What the connections add to completed labels",
-            f"Differences from {_text(COMPLETED_ROWS[0])}, which has the same labels.",
+            Heading("What the connections add to completed labels"),
+            f"Differences from {COMPLETED_ROWS[0]}, which has the same labels.",
             _grid(compared, _difference_cell),
         ]
-    parts += ["## Cost", *_cost_table(report)]
+    parts += [Heading("Cost"), *_cost_table(report)]
     parts += [
-        f"Left out: {_text(name)}, since {_text(reason)}."
-        for name, reason in report.study.left_out.items()
+        f"Left out: {name}, since {reason}." for name, reason in report.study.left_out.items()
     ]
-    return "\n\n".join(parts) + "\n"
+    return parts
 
 
-def _answer(findings: Sequence[Finding]) -> str:
+def _answer(findings: Sequence[Finding]) -> Block:
     by_variant: dict[str, dict[str, list[str]]] = {}
     for each in findings:
         if each.difference:
             scores = by_variant.setdefault(each.variant, {}).setdefault(each.verdict, [])
             scores.append(f"{each.source} {each.score}")
-    lines = []
+    lines = Bullets()
     for variant, by_verdict in by_variant.items():
         noise = by_verdict.pop("within noise", None)
         clauses = [f"{word} on {', '.join(scores)}" for word, scores in by_verdict.items()]
         if noise:
             clauses.append("otherwise within noise" if clauses else "within noise on every score")
-        lines.append(f"- {_text(variant)}: {_text('; '.join(clauses))}.")
-    return "\n".join(lines) or "Only the baseline ran."
+        lines.append(f"{variant}: {'; '.join(clauses)}.")
+    return lines or "Only the baseline ran."
 
 
-def _grid(findings: Sequence[Finding], cell: Callable[[Finding], str]) -> str:
+def _grid(findings: Sequence[Finding], cell: Callable[[Finding], str]) -> Block:
     rows: dict[str, dict[str, str]] = {}
     for each in findings:
-        row = rows.setdefault(each.variant, {"Variant": _text(each.variant)})
-        row[_text(f"{each.source} {each.score}")] = cell(each)
-    return _table(list(rows.values()))
+        row = rows.setdefault(each.variant, {"Variant": each.variant})
+        row[f"{each.source} {each.score}"] = cell(each)
+    return list(rows.values())
 
 
 def _score_cell(finding: Finding) -> str:
@@ -101,10 +115,10 @@ def _difference_cell(finding: Finding) -> str:
     return f"{gap.estimate:{form}} ({gap.low:{form}} to {gap.high:{form}}), {finding.verdict}"
 
 
-def _cost_table(report: Report) -> list[str]:
+def _cost_table(report: Report) -> list[Block]:
     rows = [
         {
-            "Variant": _text(variant),
+            "Variant": variant,
             "Parameters, millions": f"{cost.parameters / 1e6:.2f}",
             "Latency, ms": f"{cost.milliseconds:.0f}",
             **{f"{task} updates": str(report.updates[variant].get(task, 0)) for task in _TITLES},
@@ -115,12 +129,22 @@ def _cost_table(report: Report) -> list[str]:
         "Latency is the median for both tasks on one {}x{} image ({}). ".format(
             *TIMED_SIZE, report.costs[BASELINE].device
         )
-        + f"{_text(BASELINE)} is both networks. Updates are those after the single-task steps."
+        + f"{BASELINE} is both networks. Updates are those after the single-task steps."
     )
-    return [_table(rows), note]
+    return [rows, note]
 
 
-def _table(rows: Sequence[Mapping[str, str]]) -> str:
+def as_markdown(report: Report) -> str:
+    parts = [f"# {_text(title_of(report))}", *map(_markdown, outline(report))]
+    return "\n\n".join(parts) + "\n"
+
+
+def _markdown(block: Block) -> str:
+    if isinstance(block, str):
+        return "## " * isinstance(block, Heading) + _text(block)
+    if isinstance(block, Bullets):
+        return "\n".join(f"- {_text(line)}" for line in block)
+    rows = [{_text(key): _text(value) for key, value in row.items()} for row in block]
     return tabulate(rows, "keys", tablefmt="github", disable_numparse=True)
 
 

@@ -24,7 +24,7 @@ def test(
     include_trained: bool = False,
     hooks: Sequence[Hook] = (),
 ) -> dict[str, float]:
-    """Return the scores, and save them as `scores.json` in the work dir.
+    """Return the scores, and save `scores.json` and `report.html` in the work dir.
 
     Images that the checkpoint has trained on are left out, unless `include_trained`.
     """

@@ -251,6 +251,16 @@ class FrameDataset(BaseDataset):
         """(rows of `listing`, mask classes): True where a frame has the class."""
         return self.pixel_counts(rows, strict=False) > 0
 
+    def sampled_pixel_counts(self) -> tuple[int, np.ndarray]:
+        """The size of an even sample of the masks, and each class's pixels in it."""
+        self.full_init()
+        for most in _MASKS_DESCRIBED:
+            rows = evenly_spaced(self.rows.tolist(), most)
+            counts = self.pixel_counts(rows, strict=False).sum(axis=0)
+            if counts.all():
+                break
+        return len(rows), counts
+
     def describe(self) -> str:
         """One line with the split's size and its classes."""
         parts = [f"{len(self):,} image{'s' * (len(self) != 1)}"]
@@ -260,14 +270,10 @@ class FrameDataset(BaseDataset):
             listed = (f"{name} {count:,}" for name, count in zip(names, counts, strict=False))
             parts.append(f"boxes: {', '.join(listed)}")
         if len(self) and "seg" in self.tasks:
-            for most in _MASKS_DESCRIBED:
-                rows = evenly_spaced(self.rows.tolist(), most)
-                counts = self.pixel_counts(rows, strict=False).sum(axis=0)
-                if counts.all():
-                    break
+            masks, counts = self.sampled_pixel_counts()
             shares = zip(self.classes("seg"), 100 * counts / max(counts.sum(), 1), strict=True)
             listed = (f"{name} {share:.{2 + (share > 99)}g}%" for name, share in shares)
-            sample = f" in {len(rows)} of the masks" * (len(rows) < len(self))
+            sample = f" in {masks} of the masks" * (masks < len(self))
             parts.append(f"pixels{sample}: {', '.join(listed)}")
         return "; ".join(parts)
 

@@ -35,6 +35,7 @@ def find_overlaps(
     boxes: np.ndarray,
     regions: np.ndarray,
     box_images: np.ndarray,
+    max_pairs_per_box: float = MAX_PAIRS_PER_BOX,
 ) -> Overlaps:
     """A row of `boxes` is a box's shape when it counts; of `regions`, when it is ignored."""
     detection_edges, box_edges, region_edges = map(_edges, (detections, boxes, regions))
@@ -44,7 +45,8 @@ def find_overlaps(
 
     none = np.zeros(0, dtype=np.int64)
     similar, covered, ious = [(none, none)], [(none, none)], [np.zeros(0)]
-    for detection, box in _pairs_in_reach(centres, detection_images, left, right, box_images):
+    pairs = _pairs_in_reach(centres, detection_images, left, right, box_images, max_pairs_per_box)
+    for detection, box in pairs:
         own, other = detection_edges.take(detection, axis=1), box_edges.take(box, axis=1)
         shared = _shared_area(own, other)
         iou = _ratio(shared, own[4] + other[4] - shared)
@@ -103,6 +105,7 @@ def _pairs_in_reach(
     left: np.ndarray,
     right: np.ndarray,
     box_images: np.ndarray,
+    max_pairs_per_box: float,
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yield, in chunks, the (detection, box) pairs whose centre lies between the box's sides.
 
@@ -116,10 +119,10 @@ def _pairs_in_reach(
     counts = np.searchsorted(columns, _column_keys(box_images, right + 1), side="right") - starts
     ends = np.cumsum(counts)
     total = int(counts.sum())
-    if total > MAX_PAIRS_PER_BOX * (len(centres) + len(left)):
+    if total > max_pairs_per_box * (len(centres) + len(left)):
         raise InputError(
             f"{total:,} pairs of a detection and a box lie in the same columns of an image; the "
-            f"limit is {MAX_PAIRS_PER_BOX} for each detection and box. Are all in one image?"
+            f"limit is {max_pairs_per_box} for each detection and box. Are all in one image?"
         )
     cuts = np.searchsorted(ends, np.arange(_PAIRS_PER_CHUNK, total, _PAIRS_PER_CHUNK))
     for chunk in np.split(np.arange(len(left)), cuts):

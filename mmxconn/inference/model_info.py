@@ -30,6 +30,9 @@ class ModelInfo:
     # the sources for which a format 1 checkpoint kept none.
     trained_on: str | None = field(default=None, repr=False)
     unrecorded: list[str] = field(default_factory=list, repr=False)
+    # For a test's report. An exported file can't be counted, as it holds more than the weights.
+    history: dict[str, Any] = field(default_factory=dict, repr=False)
+    parameters: int | None = None
 
     @classmethod
     def from_meta(cls, meta: Mapping[str, Any], tasks: Collection[str]) -> "ModelInfo":
@@ -44,6 +47,7 @@ class ModelInfo:
             rare_classes=meta.get("rare_classes", []),
             trained_on=base64.b64encode(digests).decode() if "trained_on" in meta else None,
             unrecorded=meta.get("unrecorded", []),
+            history=meta.get("history", {}),
         )
 
     def to_meta(self) -> dict[str, Any]:

@@ -12,10 +12,9 @@ from mmxconn.datasets.base import FrameDataset
 from mmxconn.datasets.formats.boxes.box_tables import ANY_CLASS, to_xywh
 from mmxconn.evaluation.matching import find_overlaps, match, matched_pairs
 from mmxconn.names import file_stem
-from mmxconn.visualization.overlay import GREY, Box, draw_overlay, save_jpeg
+from mmxconn.visualization.overlay import FALSE, FOUND, GREY, MISSED, Box, draw_overlay, save_jpeg
 
-_FOUND, _MISSED, _FALSE = (0, 230, 0), (255, 170, 0), (255, 30, 30)
-_OUTCOMES = {"found": _FOUND, "missed": _MISSED, "false positive": _FALSE, "ignored": GREY}
+_OUTCOMES = {"found": FOUND, "missed": MISSED, "false positive": FALSE, "ignored": GREY}
 
 
 class PicturesHook(Hook):
@@ -57,7 +56,7 @@ def _draw(dataset: FrameDataset, sample: DetDataSample, thresholds: list[float])
 def outcomes(frame: dict, boxes: np.ndarray, labels: np.ndarray) -> tuple[list, list]:
     """The colours of the frame's boxes and of the detections, which are in order of score."""
     truth, ignored = to_xywh(frame["gt_bboxes"]), frame["gt_ignore_flags"]
-    box_colours = [GREY if each else _MISSED for each in ignored]
+    box_colours = [GREY if each else MISSED for each in ignored]
     found_colours = [GREY] * len(boxes)
     for label in np.unique(labels):
         rows = np.flatnonzero(labels == label)
@@ -71,7 +70,7 @@ def outcomes(frame: dict, boxes: np.ndarray, labels: np.ndarray) -> tuple[list, 
         )
         kept, counted = np.ones(len(rows), bool), ~ignored[own]
         for box, detection in matched_pairs(overlaps, kept=kept, counted=counted).items():
-            box_colours[own[box]] = found_colours[rows[detection]] = _FOUND
+            box_colours[own[box]] = found_colours[rows[detection]] = FOUND
         for row in rows[match(overlaps, kept=kept, counted=counted)[1]]:
-            found_colours[row] = _FALSE
+            found_colours[row] = FALSE
     return box_colours, found_colours

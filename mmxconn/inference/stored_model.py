@@ -1,5 +1,6 @@
 """Rebuilds a model from its checkpoint alone."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -79,4 +80,5 @@ def load_model(
         raise InputError(f"{path}: its model cannot be built: {error}") from error
     copy_weights(model.state_dict(), checkpoint["state_dict"], path)
     tasks = [task for task in model.tasks if task in meta["classes"]]
-    return model.eval(), ModelInfo.from_meta(meta, tasks)
+    parameters = sum(weight.numel() for weight in model.parameters())
+    return model.eval(), replace(ModelInfo.from_meta(meta, tasks), parameters=parameters)

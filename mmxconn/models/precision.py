@@ -37,6 +37,16 @@ def compute_dtype(precision: str, device: torch.device) -> torch.dtype:
     return torch.bfloat16 if device.type == "cpu" and cpu_has_native_bf16() else torch.float32
 
 
+def described_device(device: torch.device, precision: str | None) -> str:
+    """For a note beside a time."""
+    parts = [torch.cuda.get_device_name(device) if device.type == "cuda" else device.type]
+    if precision:
+        parts.append(str(compute_dtype(precision, device)).removeprefix("torch."))
+    if device.type != "cuda":
+        parts.append(f"threads: {torch.get_num_threads()}")
+    return ", ".join(parts)
+
+
 def to_fp32(outputs: Any) -> Any:
     return apply_to(outputs, lambda x: torch.is_tensor(x) and x.is_floating_point(), _float)
 

@@ -27,6 +27,7 @@ class ExportedModel(nn.Module):
     def __init__(self, path: Path, device: str | None) -> None:
         super().__init__()
         self.path, self.runtime = path, OnnxRuntime(path, device=device)
+        self.device = torch.device(device or "cpu")
 
     def test_step(self, batch: dict) -> list:
         for image, sample in zip(batch["inputs"], batch["data_samples"], strict=True):

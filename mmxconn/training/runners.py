@@ -19,6 +19,7 @@ from mmxconn.engine.checkpoints import read_meta
 from mmxconn.evaluation.thresholds import Thresholds
 from mmxconn.models.precision import compute_dtype
 from mmxconn.training.evaluating import best_scores, loop_settings, rescale
+from mmxconn.training.history import HistoryHook
 from mmxconn.training.record import Record
 from mmxconn.training.validation_budget import plan_validation
 
@@ -57,6 +58,7 @@ def training_runner(
     if "val_dataloader" in own:
         runner.logger.info(validation.describe())
     runner.single_task_weights, runner.resume_from = single_task, resumed
+    runner.register_hook(HistoryHook(network, single_task, resumed))
     starts = [resumed] if resumed else [network.load_from, *single_task.values()]
     runner.checkpoint_meta = _checkpoint_meta(network, starts)
     if resumed:

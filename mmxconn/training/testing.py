@@ -24,6 +24,7 @@ from mmxconn.engine.checkpoints import local_checkpoint, read_meta
 from mmxconn.errors import InputError
 from mmxconn.evaluation.thresholds import DEFAULT_THRESHOLD
 from mmxconn.models.pretrained import without_pretrained
+from mmxconn.report.hook import ReportHook
 from mmxconn.training.evaluating import loop_settings, note_other_scales, scored_sources
 from mmxconn.training.exported import ExportedModel, ExportedRunner, is_exported, with_whole_images
 from mmxconn.training.runners import runner_config
@@ -126,8 +127,9 @@ def _unseen_rows(source: Source, meta: dict, checkpoint: str | Path) -> list[int
 
 
 def run_test(runner: MultiTaskRunner, hooks: Sequence[Hook] = ()) -> dict[str, float]:
-    """Return the scores, and save them as `scores.json` in the work dir."""
-    for hook in hooks:
+    """Return the scores, and save `scores.json` and `report.html` in the work dir."""
+    report = ReportHook()
+    for hook in (report, *hooks):
         runner.register_hook(hook)
     scores = runner.test()
     if is_main_process():
@@ -136,4 +138,5 @@ def run_test(runner: MultiTaskRunner, hooks: Sequence[Hook] = ()) -> dict[str, f
         plain = json.loads(text, parse_constant=lambda name: None)
         with atomic_write(Path(runner.work_dir, "scores.json")) as file:
             file.write(f"{json.dumps(plain, indent=2)}\n".encode())
+        report.write(runner, scores)
     return scores

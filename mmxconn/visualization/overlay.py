@@ -14,6 +14,7 @@ from mmxconn.names import printable
 from mmxconn.visualization.legend import Colour, font, legend_strip
 
 YELLOW, GREY = (255, 255, 0), (190, 190, 190)
+FOUND, MISSED, FALSE = (0, 230, 0), (255, 170, 0), (255, 30, 30)
 _ROWS_AT_ONCE = 256  # a large image's colours would take as much memory again
 
 

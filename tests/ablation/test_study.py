@@ -17,6 +17,7 @@ from mmxconn.apis.train import train
 from mmxconn.config.resolving import read_launch
 from mmxconn.errors import InputError
 from tests.processes import Tool, assert_same_weights, weights
+from tests.report.pages import Page
 
 VARIANTS = ["single_task_xconn_det", "share2", "cross_connected"]
 
@@ -79,6 +80,11 @@ def test_the_tables_hold_what_each_test_scored(study):
         assert int(row["updates"]) == (6 if score[0] == "caltech" else 4)
         assert float(row["latency_ms"]) > 0
     assert Image.open(study / "ablation_caltech.png").width > 500
+    page = Page(study / "ablation.html")
+    assert page.row("share2", "caltech miss rate")["caltech miss rate"] in markdown
+    assert page.tags.count("polyline") == page.tags.count("polygon") == 4
+    links = [study / value for name, value in page.attributes if name == "href"]
+    assert len(links) == 8 and all("Confusion matrix" in Page(each).text for each in links)
 
 
 def test_each_step_trains_once_and_an_earlier_runs_are_reused(study):
@@ -130,6 +136,7 @@ def test_names_stay_text_and_a_variant_can_be_a_file(copy_of_study, tiny_config,
     path.write_text(f"variant = dict(optim_wrapper={rates})")
     report = ablate(load_config(tiny_config, work_dir=copy_of_study), [str(path)], seeds=1)
     assert r"=SUM(1)\|\<b\>\$x\$" in report.read_text(encoding="utf-8")
+    assert Page(report.with_suffix(".html")).row("=SUM(1)|<b>$x$", "Variant")
     table = rows(report.with_suffix(".csv"))
     assert ("'=SUM(1)|<b>$x$", "caltech", "miss rate") in table
     assert {row["verdict"] for row in table.values()} <= {"", "within noise", "needs more seeds"}

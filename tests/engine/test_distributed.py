@@ -17,6 +17,7 @@ from mmxconn.apis.test import test as run_test
 from mmxconn.datasets.sampling.seeding import derive_seed, seed_generators
 from tests.plans import joined_runner
 from tests.processes import Tool, assert_same_weights, notes, weights
+from tests.report.pages import Page
 from tests.tiny_model import REPO
 
 
@@ -129,6 +130,9 @@ def test_scores_equal_one_process_when_the_sets_dont_divide(tiny_config, undistu
     two, one = (json.loads((tmp_path / n / "scores.json").read_text()) for n in ("two", "one"))
     assert two == one
     assert (one["caltech/images"], one["cityscapes/segmented_images"]) == (5, 3)
+    two, one = (Page(tmp_path / n / "report.html") for n in ("two", "one"))
+    assert two.rows[3:] == one.rows[3:] != []  # the first three have the latency
+    assert two.attributes == one.attributes  # the pictures and the curves
 
 
 def test_under_mim_a_rank_that_dies_ends_the_job(faulty_config, tmp_path):

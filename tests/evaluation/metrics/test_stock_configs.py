@@ -17,6 +17,7 @@ from PIL import Image
 from mmxconn.apis import test as testing
 from mmxconn.apis.score_results import score_results
 from tests.evaluation.scenes import coco_content, ground_truth_of, write_json
+from tests.report.pages import Page
 
 DETECTION_CONFIG = """
 _base_ = "mmdet::retinanet/retinanet_r18_fpn_1x_coco.py"
@@ -127,6 +128,10 @@ def test_miss_rate_through_mim(package, tmp_path):
         (record,) = json.loads((tmp_path / f"out/{stem}miss_rate.json").read_text())["retinanet"]
         assert (record["annotations"], record["miss_rate"]) == (source, expected)
         assert (record["protocol"], record["images"], record["boxes"]) == ("plain", 3, 4)
+    if package == "mmxconn":
+        page = Page(tmp_path / "out/report.html")
+        assert page.row("Test set", "Miss rate")["Miss rate"] == f"{expected:.1f}"
+        assert page.tags.count("image") > 1 and page.row("person", "F1")["Boxes"] == "4"
 
 
 def test_detection_rate_in_a_stock_cityscapes_config(tmp_path, monkeypatch):
@@ -148,3 +153,4 @@ def test_detection_rate_in_a_stock_cityscapes_config(tmp_path, monkeypatch):
     # Calling everything a person finds both, and only the IoU shows what that is worth.
     assert (metrics["person_instances"], metrics["person_detection_rate"]) == (2, 100)
     assert metrics["person_IoU"] == 25
+    assert Page(tmp_path / "out/report.html").row("person", "IoU")["IoU"] == "25.0"

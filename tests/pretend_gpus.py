@@ -65,11 +65,15 @@ def _caller():
 
 
 class PretendGpus(TorchFunctionMode):
-    """`faults` and `waits` count by source line. `operations` counts by device."""
+    """`faults`, `waits` and `uploads` count by source line. `operations` counts by device.
+
+    The host waits for an upload too: a copy to the GPU that is not `non_blocking`.
+    """
 
     def __init__(self):
         super().__init__()
         self.faults, self.waits, self.operations = Counter(), Counter(), Counter()
+        self.uploads = Counter()
         self.current = 0
         self._marks = {}
 
@@ -98,30 +102,45 @@ class PretendGpus(TorchFunctionMode):
         if name == "_parse_to":
             return func(*args, **kwargs)
 
+        is_blocking = not kwargs.get("non_blocking")
         if name in ("cpu", "cuda"):
             device = (*args, kwargs.get("device"))[1] if name == "cuda" else None
-            return self._moved(args[0], self._resolved(name if device is None else device))
+            place = self._resolved(name if device is None else device)
+            return self._moved(args[0], place, is_blocking)
         if name in ("to", "type_as") and args[1:] and not isinstance(args[1], torch.dtype | None):
             like = args[1] if isinstance(args[1], torch.Tensor) else CPU
-            moved = self._moved(args[0], self._resolved(args[1]))
+            moved = self._moved(args[0], self._resolved(args[1]), is_blocking)
             return self._marked(func(moved, like, *args[2:], **kwargs), self._place(moved))
         if kwargs.get("device") is not None and self._resolved(kwargs["device"]).type != "meta":
             place, kwargs["device"] = self._resolved(kwargs["device"]), CPU
             if name in ("to", "as_tensor", "tensor") and isinstance(args[0], torch.Tensor):
-                args = (self._moved(args[0], place), *args[1:])
+                args = (self._moved(args[0], place, is_blocking), *args[1:])
+            elif name in ("as_tensor", "tensor") and place != CPU:
+                self.uploads[_caller()] += 1
         else:
             place = self._checked_place(name, args, inputs)
+        if place != CPU and (name == "new_tensor" or self._has_host_index(name, args)):
+            self.uploads[_caller()] += 1
         if place != CPU and kwargs.get("generator") is not None:
             self.faults[f"{_caller()}: {name} on {place} draws from a CPU generator"] += 1
         outputs = func(*args, **kwargs)
         self.operations[str(place)] += 1
         return self._marked(outputs, place)
 
-    def _moved(self, tensor, place):
+    def _has_host_index(self, name, args):
+        if name not in _INDEXING:
+            return False
+        indices = args[1] if isinstance(args[1], tuple) else (args[1],)
+        on_host = (each.dim() and self._place(each) == CPU for each in _tensors(indices))
+        return any(on_host) or any(isinstance(each, list) for each in indices)
+
+    def _moved(self, tensor, place, is_blocking):
         if self._place(tensor) == place:
             return tensor
         if place == CPU:
             self.waits[_caller()] += 1
+        elif is_blocking:
+            self.uploads[_caller()] += 1
         return self._marked(tensor.clone(), place)
 
     def _marked(self, outputs, place):

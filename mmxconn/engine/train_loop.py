@@ -1,8 +1,10 @@
 """The training loop over several sources."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import nullcontext
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ from mmengine.runner.loops import BaseLoop
 from torch import Tensor
 from torch.utils.data import DataLoader
 
+from mmxconn.compat.optimisers import UnreadGradNorm, like_groups_merged, use_plain_groups
 from mmxconn.datasets.frame_cache import FrameCache
 from mmxconn.datasets.sampling.sampler import IntervalSwitchSampler
 from mmxconn.datasets.sampling.seeding import derive_seed, seed_generators
@@ -101,10 +104,13 @@ class MultiTaskLoop(IterBasedTrainLoop):
     def _run_iterations(self) -> None:
         self._validate_if_owed()
         on_main_process(self._frame_cache.clear)  # a killed run may have left other frames there
+        use_plain_groups(self.runner.optim_wrapper.optimizer)
+        self.runner.model.train()
         batches = iter(self.dataloader)
         try:
             while self._iter < self._max_iters and not self.stop_training:
-                self.runner.model.train()
+                if not self.runner.model.training:  # it takes milliseconds to tell every layer
+                    self.runner.model.train()
                 self.run_iter(next(batches))
                 self._validate_if_owed()
         finally:
@@ -146,10 +152,15 @@ class MultiTaskLoop(IterBasedTrainLoop):
             for name, value in values.items():
                 logged[name] += value
         if optimizer.should_update():
-            optimizer.step()
+            with like_groups_merged(optimizer.optimizer):
+                optimizer.step()
             # With zeros in place of None, momentum and weight decay would move the idle head.
             optimizer.zero_grad(set_to_none=True)
         return logged
+
+    @cached_property
+    def _grad_norm(self) -> UnreadGradNorm:
+        return UnreadGradNorm(self.runner.optim_wrapper)  # which is built after the loop
 
     def _may_delay_averaging(self) -> bool:
         """Only within one source's turn: torch 2.1 never averages a gradient that the update's
@@ -163,15 +174,17 @@ class MultiTaskLoop(IterBasedTrainLoop):
         """The loss to minimise, and the values to log: each term, and each task's sum."""
         total, terms = unwrap(self.runner.model).parse_losses(losses)
         del terms["loss"]
-        numbers = torch.stack([term.detach().float() for term in terms.values()]).tolist()
+        terms.update(self._grad_norm.take())
+        # The one place where an iteration waits for a GPU.
+        *numbers, whole = torch.stack([each.float() for each in (*terms.values(), total)]).tolist()
         values: dict[str, float] = defaultdict(float)
         for name, number in zip(terms, numbers, strict=True):
             task, slash, _ = name.rpartition("/")
             values[name] += number
             if "loss" in name:
                 values[f"{task}{slash}loss"] += number
-        if not total.isfinite():
-            bad = [f"{n} is {values[n]}" for n, term in terms.items() if not term.isfinite()]
+        if not math.isfinite(whole):
+            bad = [f"{name} is {values[name]}" for name in terms if not math.isfinite(values[name])]
             images = dict.fromkeys(f"{s.img_path} ({s.get('img_id')})" for s in samples)
             raise InputError(
                 f"iteration {self._iter + 1}: {', '.join(bad)}, on {', '.join(images)}. "

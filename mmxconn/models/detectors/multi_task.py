@@ -173,7 +173,7 @@ class MultiTaskDetector(BaseModel):
         for task, maps in self.extract_feat(inputs, labelled).items():
             rows = labelled[task]
             if len(rows) < len(samples):
-                maps = tuple(level[rows] for level in maps)
+                maps = tuple(_rows_of(level, rows) for level in maps)
             own = self.branches[task].loss(maps, [samples[row] for row in rows], self._run)
             for name, value in own.items():
                 is_weighted = task == "seg" and "loss" in name  # mmengine sums by this word too
@@ -245,3 +245,11 @@ class MultiTaskDetector(BaseModel):
         for task, maps in self.extract_feat(images, tasks).items():
             outputs.update(self.branches[task].outputs(maps, self._run))
         return outputs
+
+
+def _rows_of(level: Tensor, rows: list[int]) -> Tensor:
+    """By slices: a list index waits for the GPU, and its gradient is slow on a CPU."""
+    if rows[-1] - rows[0] == len(rows) - 1:
+        return level[rows[0] : rows[-1] + 1]
+    singles = level.split(1)
+    return torch.cat([singles[row] for row in rows])

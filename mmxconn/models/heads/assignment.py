@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
-from mmdet.structures.bbox import bbox_overlaps, get_box_tensor
+from mmdet.structures.bbox import get_box_tensor
 from mmengine.structures import InstanceData
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
+
+from mmxconn.models.heads.overlaps import iou
 
 _MOST_CELLS = 13  # for one box
 _IOU_WEIGHT = 3.0
@@ -57,7 +59,7 @@ def assign(
     may_learn = are_inside(cells, boxes) | (distances < cells[:, 2].min())
     may_learn &= (boxes[..., 2:] > boxes[..., :2]).all(dim=2, keepdim=True)
 
-    ious = bbox_overlaps(boxes, predicted) * may_learn
+    ious = iou(boxes[:, :, None], predicted[:, None]) * may_learn
     own_logits = logits.transpose(1, 2).gather(1, labels[..., None].expand_as(ious))
     from_centre = (distances / cells[:, 2] - _CENTRE_RADIUS).clamp(max=6)
     costs = quality_focal_loss(own_logits, ious) - _IOU_WEIGHT * (ious + 1e-7).log()

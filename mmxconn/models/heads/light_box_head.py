@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import torch
 from mmdet.models.dense_heads.base_dense_head import BaseDenseHead
 from mmdet.models.task_modules import DistancePointBBoxCoder, MlvlPointGenerator
-from mmdet.structures.bbox import bbox_overlaps
 from mmengine.config import ConfigDict
 from mmengine.model import bias_init_with_prob, normal_init
 from mmengine.structures import InstanceData
@@ -14,6 +13,7 @@ from torch import Tensor, nn
 from mmxconn.errors import InputError
 from mmxconn.models.heads.assignment import are_inside, assign, padded_boxes, quality_focal_loss
 from mmxconn.models.heads.layers import conv_relu
+from mmxconn.models.heads.overlaps import generalised_iou, iou
 from mmxconn.registry import MODELS
 
 _BOX_WEIGHT = 2.0
@@ -81,7 +81,7 @@ class LightBoxHead(BaseDenseHead):
         boxes = torch.cat([cells[:, :2] - sides[..., :2], cells[:, :2] + sides[..., 2:]], dim=2)
         truth = assign(cells, scores, boxes, objects)
 
-        ious = bbox_overlaps(boxes.detach(), truth.boxes, is_aligned=True) * truth.is_object
+        ious = iou(boxes.detach(), truth.boxes) * truth.is_object
         classes = torch.arange(self.num_classes, device=scores.device)
         is_label = (truth.labels[..., None] == classes) & truth.is_object[..., None]
         is_spared = torch.zeros_like(is_label) if unknown is None else unknown[:, None]
@@ -89,7 +89,7 @@ class LightBoxHead(BaseDenseHead):
             in_region = are_inside(cells, padded_boxes(ignored, boxes)).any(dim=1)
             is_spared = is_spared | (in_region & ~truth.is_object)[..., None]
         of_scores = quality_focal_loss(scores, is_label * ious[..., None]) * (is_label | ~is_spared)
-        of_boxes = (1 - bbox_overlaps(boxes, truth.boxes, "giou", is_aligned=True)) * ious
+        of_boxes = (1 - generalised_iou(boxes, truth.boxes)) * ious
         total = ious.sum().clamp(min=1)
         return dict(
             loss_cls=of_scores.sum() / total, loss_bbox=_BOX_WEIGHT * of_boxes.sum() / total

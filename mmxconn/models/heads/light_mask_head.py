@@ -44,3 +44,17 @@ class LightMaskHead(BaseDecodeHead):
                 )
             coarser = conv(x)
         return self.cls_seg(coarser)
+
+    def loss_by_feat(self, logits: Tensor, samples: Sequence[Any]) -> dict[str, Tensor]:
+        """mmseg's, less the pixel accuracy, which is slow and waits for a GPU."""
+        labels = self._stack_batch_gt(samples)
+        logits = F.interpolate(
+            logits, labels.shape[2:], mode="bilinear", align_corners=self.align_corners
+        )
+        weight = self.sampler.sample(logits, labels) if self.sampler else None
+        is_list = isinstance(self.loss_decode, nn.ModuleList)
+        losses: dict[str, Tensor] = {}
+        for loss in self.loss_decode if is_list else [self.loss_decode]:
+            value = loss(logits, labels[:, 0], weight=weight, ignore_index=self.ignore_index)
+            losses[loss.loss_name] = losses.get(loss.loss_name, 0) + value
+        return losses

@@ -20,7 +20,8 @@ def allowed_classes(labels: Tensor, groups: Sequence[Groups], class_count: int) 
         table = torch.eye(class_count, 256, dtype=torch.bool)
         for value, group in enumerate(own_groups, class_count):
             table[list(group), value] = True
-        allowed.append(table.to(labels.device).index_select(1, own_labels.flatten()))
+        table = table.to(labels.device, non_blocking=labels.is_cuda)
+        allowed.append(table.index_select(1, own_labels.flatten()))
     return torch.stack(allowed).unflatten(2, labels.shape[1:])
 
 

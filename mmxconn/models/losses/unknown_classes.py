@@ -22,7 +22,7 @@ def unknown_classes(
         return None
     if wrong := [each for each in known if len(each) != count]:
         raise InputError(f"known_classes is {wrong[0]}, but the detector has {count} classes")
-    return ~torch.tensor(known, dtype=torch.bool, device=device)
+    return ~torch.tensor(known, dtype=torch.bool).to(device, non_blocking=device.type == "cuda")
 
 
 def without_unknown(logits: Tensor, labels: Tensor, unknown: Tensor) -> Tensor:

@@ -6,16 +6,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
-from mmxconn.datasets.formats.images import to_8_bits
 from mmxconn.datasets.formats.media import find_media, open_media
 from mmxconn.errors import InputError
+from mmxconn.inference.inputs import as_bgr
 from mmxconn.inference.model_info import ModelInfo
 from mmxconn.inference.onnx_runtime import OnnxRuntime
 from mmxconn.inference.out_dir import file_version
-from mmxconn.inference.prediction import Prediction
+from mmxconn.inference.prediction import MinScore, Prediction, check_min_score
 
-Input = np.ndarray | str | Path
+Input = np.ndarray | Image.Image | str | Path
+Tasks = str | Sequence[str] | None
 
 
 class MultiTaskInferencer:
@@ -23,6 +25,8 @@ class MultiTaskInferencer:
 
     Args:
         checkpoint: A `.pth` that training wrote, or an exported `.onnx`.
+        min_score: Drop the boxes below this score, or with `auto` below their class's threshold.
+            A call's own `min_score` takes its place.
         scale: Network pixels for each image pixel, in place of each task's own.
         device: By default a GPU if there is one; the CPU for an exported file.
         precision: As in `MultiTaskDetector`; by default `fp32` if the model trained so, and
@@ -38,6 +42,7 @@ class MultiTaskInferencer:
         self,
         checkpoint: str | Path,
         *,
+        min_score: MinScore = None,
         scale: float | None = None,
         device: str | None = None,
         precision: str | None = None,
@@ -52,40 +57,41 @@ class MultiTaskInferencer:
             self._run = TorchRuntime(
                 path, scale=scale, device=device, precision=precision, trust=trust
             )
+        check_min_score(min_score)
+        self.min_score = min_score
         self.info: ModelInfo = self._run.info
         self.identity = f"{file_version(path)}, scale {self.info.scale}, {precision}"
+        self.identity += f", from {min_score}" if min_score else ""
 
     def __call__(
-        self, inputs: Input | Iterable[Input], tasks: str | Sequence[str] | None = None
+        self, inputs: Input | Iterable[Input], tasks: Tasks = None, *, min_score: MinScore = None
     ) -> list[Prediction]:
-        """A prediction for each BGR array, image, video frame, and file in a folder."""
-        return list(self.stream(inputs, tasks))
+        """A prediction for each BGR array, PIL image, file, video frame, and file in a folder."""
+        return list(self.stream(inputs, tasks, min_score=min_score))
 
     def stream(
-        self, inputs: Input | Iterable[Input], tasks: str | Sequence[str] | None = None
+        self, inputs: Input | Iterable[Input], tasks: Tasks = None, *, min_score: MinScore = None
     ) -> Iterator[Prediction]:
         """The same one at a time, so that memory doesn't grow with the job."""
-        for each in [inputs] if isinstance(inputs, np.ndarray | str | Path) else inputs:
-            if isinstance(each, np.ndarray):
-                yield self.predict(each, tasks)
+        for each in [inputs] if isinstance(inputs, Input) else inputs:
+            if isinstance(each, np.ndarray | Image.Image):
+                yield self.predict(each, tasks, min_score=min_score)
                 continue
             for path in find_media(Path(each)):
                 for frame in open_media(path, self.info.pixel_range).frames:
-                    yield replace(self.predict(frame.image, tasks), path=path, frame=frame.number)
+                    found = self.predict(frame.image, tasks, min_score=min_score)
+                    yield replace(found, path=path, frame=frame.number, image=None)
 
-    def predict(self, image: np.ndarray, tasks: str | Sequence[str] | None = None) -> Prediction:
+    def predict(
+        self, image: np.ndarray | Image.Image, tasks: Tasks = None, *, min_score: MinScore = None
+    ) -> Prediction:
         """`tasks` is `det`, `seg` or both. One alone skips the layers that it doesn't need."""
-        pixels = np.atleast_3d(image)
-        is_image = image.ndim in (2, 3) and image.size and pixels.shape[2] in (1, 3, 4)
-        if not is_image or image.dtype.kind != "u" or image.itemsize > 2:
-            raise InputError(
-                f"expected a uint8 or uint16 (H, W, 3) BGR array, got {image.dtype} {image.shape}"
-            )
-        pixels = to_8_bits(pixels[..., :3], self.info.pixel_range)
-        bgr = pixels.repeat(3, axis=2) if pixels.shape[2] == 1 else pixels
-        return self._run(bgr, self.check_tasks(tasks))
+        bgr = as_bgr(image, self.info.pixel_range)
+        found = replace(self._run(bgr, self.check_tasks(tasks)), info=self.info, image=bgr)
+        min_score = self.min_score if min_score is None else min_score
+        return found if min_score is None else found.filter(min_score)
 
-    def check_tasks(self, tasks: str | Sequence[str] | None) -> list[str]:
+    def check_tasks(self, tasks: Tasks) -> list[str]:
         tasks = [tasks] if isinstance(tasks, str) else tasks or list(self.info.classes)
         if not set(tasks) <= set(self.info.classes):
             raise InputError(

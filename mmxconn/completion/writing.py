@@ -17,7 +17,7 @@ from mmxconn.datasets.transforms.rescale import rescaled
 from mmxconn.engine.distributed import on_main_process, raise_on_all_ranks
 from mmxconn.errors import InputError
 from mmxconn.visualization.contact_sheet import save_contact_sheet
-from mmxconn.visualization.overlay import GREY, YELLOW, Box, draw_overlay
+from mmxconn.visualization.overlay import GREY, Box, draw_overlay
 
 SHEET = "contact_sheet.jpg"
 _PARTS = "unfinished"
@@ -101,10 +101,13 @@ def _picture(maker: Maker, index: int, entry: dict, rows: list, folder: Path) ->
         with Image.open(folder / entry["mask"]) as whole:
             mask = np.asarray(whole.resize(image.shape[1::-1], Image.Resampling.NEAREST))
         colours = [("", tuple(colour)) for colour in _palette(maker).tolist()]
+    palettes = maker.network.palettes
     boxes = [
         Box(np.multiply(corners, scale), "", GREY)
         if is_ignored
-        else Box(np.multiply(corners, scale), maker.network.classes["det"][label], YELLOW)
+        else Box(
+            np.multiply(corners, scale), maker.network.classes["det"][label], palettes["det"][label]
+        )
         for corners, label, is_ignored in rows
     ]
     return draw_overlay(image, label_map=mask, mask_colours=colours, boxes=boxes, legend=False)

@@ -2,12 +2,12 @@
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from mmengine.logging import print_log
 
+from mmxconn.colours import box_colours, distinct_colours
 from mmxconn.config.sources import Source
-from mmxconn.datasets.folder.class_names import make_palette
 from mmxconn.datasets.formats.masks import MAX_CLASSES
 from mmxconn.errors import InputError
 
@@ -80,7 +80,17 @@ def known_box_classes(source: Source, classes: Sequence[str]) -> list[bool]:
     return [name in source.classes("det") or name in source.absent for name in classes]
 
 
-def palette_of(sources: Sequence[Source], task: str, classes: Sequence[str]) -> list[tuple]:
+def palettes_of(
+    sources: Mapping[str, Sequence[Source]], classes: Mapping[str, Sequence[str]]
+) -> dict[str, list]:
+    """By task, as both arguments are."""
+    palettes = {task: _palette_of(sources.get(task, ()), task, classes[task]) for task in classes}
+    if "det" in palettes:
+        palettes["det"] = box_colours(palettes["det"], palettes.get("seg", ()))
+    return palettes
+
+
+def _palette_of(sources: Sequence[Source], task: str, classes: Sequence[str]) -> list[tuple]:
     """A class keeps its first source's colour, unless an earlier class has that."""
     own: dict[str, tuple] = {}
     for source in sources:
@@ -89,7 +99,7 @@ def palette_of(sources: Sequence[Source], task: str, classes: Sequence[str]) -> 
         ):
             if name in classes and name not in own and tuple(colour) not in own.values():
                 own[name] = tuple(colour)
-    spare = (colour for colour in make_palette(2 * len(classes)) if colour not in own.values())
+    spare = (colour for colour in distinct_colours(2 * len(classes)) if colour not in own.values())
     return [own.get(name) or next(spare) for name in classes]
 
 

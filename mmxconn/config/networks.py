@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from mmxconn.config import measuring
-from mmxconn.config.classes import palette_of
+from mmxconn.config.classes import palettes_of
 from mmxconn.config.completion import Completion
 from mmxconn.config.decisive import decisive_settings
 from mmxconn.config.heads import class_sources, model_classes
@@ -99,7 +99,7 @@ def bare_network(name: str, settings: dict, classes: dict, origin: str) -> Netwo
         name=name,
         model={**settings["model"], "classes": classes},
         classes=classes,
-        palettes={task: palette_of(by_task.get(task, ()), task, classes[task]) for task in classes},
+        palettes=palettes_of(by_task, classes),
         sources=[s for s in read_sources(settings, origin) if set(s.tasks) & set(classes)],
         source_names=list(settings["sources"]),
         source_scales={},

@@ -8,11 +8,19 @@ from mmxconn.console.layout import table, width
 from mmxconn.names import printable
 
 HEADLINES = ("mAP", "coco_mAP", "mAP_50", "bbox_mAP", "miss_rate", "mIoU")
-_CLASS_COLUMNS = (
-    *("counted_boxes", "mAP", "mAP_50", "mAP_75", "mAP_s", "mAP_m", "mAP_l", "AP50", "miss_rate"),
-    *("threshold", "box_precision", "box_recall", "box_F1", "found_boxes", "false_boxes"),
-    *("IoU", "Acc", "detection_rate", "instances"),
-)
+_CLASS_TABLES = {
+    "boxes": ("counted_boxes", "mAP", "mAP_50", "mAP_75", "mAP_s", "mAP_m", "mAP_l"),
+    "miss rates": ("miss_rate", "AP50"),
+    "at thresholds": (
+        "threshold",
+        "box_precision",
+        "box_recall",
+        "box_F1",
+        "found_boxes",
+        "false_boxes",
+    ),
+    "masks": ("IoU", "Acc", "detection_rate", "instances"),
+}
 
 
 def by_source(scores: Mapping[str, Any], sources: Iterable[str] = ()) -> dict[str, dict[str, Any]]:
@@ -40,17 +48,15 @@ def score_tables(scores: Mapping[str, Any], classes: Mapping[str, Sequence[str]]
     """Each source's scores, then its classes'. `classes` has the class names by source."""
     parts = []
     for source, own in by_source(scores, classes).items():
-        title, rows = source or "scores", {}
-        for name in classes.get(source, ()):
-            keys = {each: f"{name}_{each}" for each in _CLASS_COLUMNS if f"{name}_{each}" in own}
-            if keys:
-                rows[name] = {column: own.pop(key) for column, key in keys.items()}
-        parts.append(f"{printable(title)}\n{_side_by_side(own)}")
-        if rows:
-            columns = [each for each in _CLASS_COLUMNS if any(each in row for row in rows.values())]
-            cells = [[name, *(_number(row.get(c)) for c in columns)] for name, row in rows.items()]
+        title, names, tables = source or "scores", classes.get(source, ()), []
+        for kind, wanted in _CLASS_TABLES.items():
+            columns = [each for each in wanted if any(f"{name}_{each}" in own for name in names)]
+            cells = {name: [own.pop(f"{name}_{each}", None) for each in columns] for name in names}
+            rows = [[name, *map(_number, row)] for name, row in cells.items() if set(row) - {None}]
             header = [each.removeprefix("box_").removesuffix("_boxes") for each in columns]
-            parts.append(table([f"{title} by class", *header], cells))
+            if rows:
+                tables.append(table([f"{title}: {kind}", *header], rows))
+        parts += [f"{printable(title)}\n{_side_by_side(own)}", *tables]
     return "\n\n".join(parts)
 
 

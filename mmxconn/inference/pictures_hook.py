@@ -8,6 +8,7 @@ import torch
 from mmdet.structures import DetDataSample
 from mmengine.hooks import Hook
 
+from mmxconn.colours import mask_colours
 from mmxconn.datasets.base import FrameDataset
 from mmxconn.datasets.formats.boxes.box_tables import ANY_CLASS, to_xywh
 from mmxconn.evaluation.matching import find_overlaps, match, matched_pairs
@@ -38,7 +39,7 @@ def _draw(dataset: FrameDataset, sample: DetDataSample, thresholds: list[float])
     if "pred_sem_seg" in sample:
         truth["label_map"] = frame["gt_seg_map"]
         predicted["label_map"] = sample.pred_sem_seg.data[0].cpu().numpy()
-        palette = dataset.task_metainfo("seg")["palette"]
+        palette = mask_colours(dataset.task_metainfo("seg")["palette"])
         legend["mask_colours"] = list(zip(dataset.classes("seg"), palette, strict=True))
     if "pred_instances" in sample:
         found = sample.pred_instances.cpu()

@@ -11,8 +11,8 @@ import torch
 from mmengine.dist import gather_object, get_dist_info
 from mmengine.structures import BaseDataElement
 
+from mmxconn.colours import distinct_colours, mask_colours
 from mmxconn.datasets.base import FrameDataset
-from mmxconn.datasets.folder.class_names import make_palette
 from mmxconn.datasets.formats.images import read_image
 from mmxconn.errors import InputError
 from mmxconn.evaluation.thresholds import DEFAULT_THRESHOLD
@@ -43,7 +43,7 @@ class SourceWatch:
 
     def palette(self) -> Sequence[Sequence[int]]:
         own, count = self._metainfo("seg").get("palette") or (), len(self.classes("seg"))
-        return own if len(own) >= count else make_palette(count)
+        return mask_colours(own) if len(own) >= count else distinct_colours(count)
 
     def _metainfo(self, task: str) -> dict:
         is_own = isinstance(self.dataset, FrameDataset)

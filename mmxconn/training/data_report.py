@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from itertools import repeat
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +10,7 @@ from mmdet.models.task_modules import AnchorGenerator
 from mmdet.models.utils import samplelist_boxtype2tensor
 from tabulate import tabulate
 
+from mmxconn.colours import box_colours, mask_colours
 from mmxconn.compat.config_trees import merged
 from mmxconn.config.plan import PACK, Launch, Network
 from mmxconn.config.resolving import plan_training
@@ -24,7 +24,7 @@ from mmxconn.registry import MODELS, build_in_own_scope
 from mmxconn.training.checks import check_data
 from mmxconn.training.data_survey import IGNORED, Survey, survey
 from mmxconn.visualization.contact_sheet import save_contact_sheet
-from mmxconn.visualization.overlay import GREY, YELLOW, Box, draw_overlay
+from mmxconn.visualization.overlay import GREY, Box, draw_overlay
 
 _PATCHES_ON_A_SHEET = 16
 
@@ -120,15 +120,20 @@ def _contact_sheet(source: Source, pixel_range: tuple[int, int], work_dir: Path)
             samplelist_boxtype2tensor([patch["data_samples"]])
             labels = patch["data_samples"].numpy()
             parts: dict = {}
+            palette = []
             if "seg" in dataset.tasks:
-                palette = dataset.task_metainfo("seg")["palette"]
+                palette = mask_colours(dataset.task_metainfo("seg")["palette"])
                 parts["label_map"] = labels.gt_sem_seg.data[0]
                 parts["mask_colours"] = zip(dataset.classes("seg"), palette, strict=True)
             if "det" in dataset.tasks:
                 found, names = labels.gt_instances, dataset.classes("det")
+                colours = box_colours(dataset.task_metainfo("det")["palette"], palette)
                 parts["boxes"] = [
                     *(Box(box, "ignored", GREY) for box in labels.ignored_instances.bboxes),
-                    *map(Box, found.bboxes, [names[n] for n in found.labels], repeat(YELLOW)),
+                    *(
+                        Box(box, names[n], colours[n])
+                        for box, n in zip(found.bboxes, found.labels, strict=True)
+                    ),
                 ]
             pictures.append(draw_overlay(picture, **parts, legend=False))
     if not pictures:

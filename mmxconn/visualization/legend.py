@@ -12,7 +12,7 @@ from mmxconn.names import printable
 
 Colour = Sequence[int]  # RGB
 Entries = tuple[tuple[str, tuple[int, ...]], ...]
-_ROW, _PATCH, _GAP = 20, 12, 6
+_LONGEST_NAME = 40
 _FONT = Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf")
 
 
@@ -22,24 +22,31 @@ def font(size: int = 12) -> ImageFont.FreeTypeFont:
     return ImageFont.truetype(str(_FONT), size)
 
 
+def shortened(name: str) -> str:
+    name = printable(name)
+    return name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 3]}..."
+
+
 @lru_cache(maxsize=4)
 def legend_strip(filled: Entries, framed: Entries, width: int) -> np.ndarray:
     """In BGR. Each entry is a name and a colour."""
-    entries = [(printable(name), colour) for name, colour in filled + framed]
-    places, x, y = [], _GAP, _GAP
+    entries = [(shortened(name), colour) for name, colour in filled + framed]
+    size = max(12, width // 100)
+    row, gap = 2 * (5 * size // 6), size // 2
+    places, x, y = [], gap, gap
     for name, _ in entries:
-        length = _PATCH + 3 * _GAP + round(font().getlength(name))
-        if x > _GAP and x + length > width:
-            x, y = _GAP, y + _ROW
+        length = size + 3 * gap + round(font(size).getlength(name))
+        if x > gap and x + length > width:
+            x, y = gap, y + row
         places.append((x, y))
         x += length
-    strip = Image.new("RGB", (width, y + _ROW), (40, 40, 40))
+    strip = Image.new("RGB", (width, y + row), (40, 40, 40))
     draw = ImageDraw.Draw(strip)
     for number, ((name, colour), (x, y)) in enumerate(zip(entries, places, strict=True)):
-        patch = (x, y, x + _PATCH, y + _PATCH)
+        patch = (x, y, x + size, y + size)
         if number < len(filled):
             draw.rectangle(patch, colour, (200, 200, 200))
         else:
-            draw.rectangle(patch, None, colour, 2)
-        draw.text((x + _PATCH + _GAP, y - 1), name, "white", font())
-    return np.asarray(strip)[..., ::-1]
+            draw.rectangle(patch, None, colour, size // 6)
+        draw.text((x + size + gap, y - 1), name, "white", font(size))
+    return np.ascontiguousarray(np.asarray(strip)[..., ::-1])

@@ -1,13 +1,13 @@
 """From the class names in a user's files to the classes that the model learns."""
 
-import colorsys
 import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from PIL import ImageColor
 
-from mmxconn.datasets.formats.masks import IGNORED, MAX_CLASSES, Colour
+from mmxconn.colours import distinct_colours
+from mmxconn.datasets.formats.masks import IGNORED, MAX_CLASSES
 from mmxconn.errors import InputError
 
 
@@ -81,7 +81,7 @@ class MaskClasses(ClassNames):
                 if value in self.labels:
                     raise InputError(f"mask_classes gives {value} to {name} and to another class")
                 self.labels[value] = IGNORED if label is None else label
-        self.palette = make_palette(len(self.classes))
+        self.palette = distinct_colours(len(self.classes))
         if len({isinstance(value, tuple) for value in self.labels}) > 1:
             raise InputError("mask_classes mixes ids and colours; expected one of the two")
         if isinstance(next(iter(self.labels)), tuple):
@@ -108,11 +108,3 @@ def _values_of(spec: Sequence[str] | Mapping[str, Any]) -> dict[str, list]:
         return [tuple(value)] if is_colour else [each for item in value for each in listed(item)]
 
     return {name: listed(value) for name, value in spec.items()}
-
-
-def make_palette(count: int) -> list[Colour]:
-    """Hues a golden angle apart, so that neighbours in the list look unlike."""
-    shades = (colorsys.hsv_to_rgb(n * 0.618034 % 1, 0.8, 1 - 0.2 * (n % 3)) for n in range(count))
-    return [
-        (round(255 * red), round(255 * green), round(255 * blue)) for red, green, blue in shades
-    ]

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from mmxconn.colours import distinct_colours
 from mmxconn.datasets.base import FrameDataset, data_folder
-from mmxconn.datasets.folder.class_names import make_palette
 from mmxconn.datasets.folder.labels import Labels, LabelSettings
 from mmxconn.datasets.folder.locations import Layout
 from mmxconn.datasets.folder.mask_files import any_mask_has_a_one
@@ -108,7 +108,7 @@ class FolderDataset(FrameDataset):
         if task == "seg" and self.labels.masks:
             return dict(classes=self.labels.masks.classes, palette=self.labels.masks.palette)
         classes = self.labels.boxes.classes if self.labels.boxes else ()
-        return dict(classes=classes, palette=make_palette(len(classes)))
+        return dict(classes=classes, palette=distinct_colours(len(classes)))
 
     def classes(self, task: str) -> tuple[str, ...]:
         names = self.labels.masks if task == "seg" else self.labels.boxes

@@ -123,14 +123,17 @@ def read_pixels(name: str | Path, content: bytes | None = None, jpeg_factor: int
         if jpeg_factor > 1:
             image.draft(None, (image.width // jpeg_factor, image.height // jpeg_factor))
         ImageOps.exif_transpose(image, in_place=True)
-        if image.mode == "F":
-            raise InputError(
-                f"{name}: has floating-point pixels of unknown range; save 8 or 16 bits"
-            )
-        if image.mode.startswith("I"):  # Pillow's own conversion clips 16 bits at 255
-            return np.dstack([np.asarray(image)] * 3)
-        rgb = image if image.mode == "RGB" else image.convert("RGB")
-        return cv2.cvtColor(np.asarray(rgb), cv2.COLOR_RGB2BGR)
+        return pixels_of(image, name)
+
+
+def pixels_of(image: Image.Image, name: str | Path) -> np.ndarray:
+    """BGR, with as many bits as the image has."""
+    if image.mode == "F":
+        raise InputError(f"{name}: has floating-point pixels of unknown range; save 8 or 16 bits")
+    if image.mode.startswith("I"):  # Pillow's own conversion clips 16 bits at 255
+        return np.dstack([np.asarray(image)] * 3)
+    rgb = image if image.mode == "RGB" else image.convert("RGB")
+    return cv2.cvtColor(np.asarray(rgb), cv2.COLOR_RGB2BGR)
 
 
 def _decode_with_opencv(data: bytes) -> np.ndarray | None:

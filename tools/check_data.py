@@ -1,9 +1,12 @@
 """Read every sample of a config's datasets, and report counts, box sizes and faults."""
 
 import sys
+from pathlib import Path
 
 from mmxconn.apis.command_line import config_from, config_parser
 from mmxconn.collector import quick_imports
+from mmxconn.console.commands import say_next
+from mmxconn.console.lines import say
 from mmxconn.console.tool import as_tool
 
 
@@ -16,8 +19,12 @@ def main() -> None:
             from mmxconn.apis.check_data import check_data
 
         report = check_data(cfg)
-    print(report)
-    sys.exit(1 if report.faults else 0)
+    say(f"\n{report}")
+    if report.faults:
+        sys.exit(1)
+    flags = sys.argv[1:]
+    flags.remove(args.config)
+    say_next("train", Path(args.config), *flags)
 
 
 if __name__ == "__main__":

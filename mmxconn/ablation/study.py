@@ -51,6 +51,7 @@ def run_study(study: Study, launch: Launch) -> Path:
             records.setdefault(variant, []).append(_tested(run, checkpoint))
         gc.collect()  # a runner is a reference cycle, which holds the model
 
+    tell("\nMeasuring each variant's cost")
     report = _report(Path(launch.origin).stem, study, records)
     stem = "cross_validation" if study.is_cross_validation else "ablation"
     # The mark at the start makes Excel read names as UTF-8.

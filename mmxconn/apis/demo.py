@@ -2,23 +2,25 @@
 
 from pathlib import Path
 
-from tabulate import tabulate
-
 from mmxconn.apis.config_files import load_config
 from mmxconn.apis.inferencer import MultiTaskInferencer
 from mmxconn.apis.predict import PredictJob
 from mmxconn.apis.test import test
 from mmxconn.apis.train import train
 from mmxconn.compat.devices import choose_device
+from mmxconn.console.layout import listed, table
+from mmxconn.console.lines import say
+from mmxconn.console.log import nothing_told
 from mmxconn.datasets.synthetic.files import write_caltech, write_cityscapes
 from mmxconn.engine.work_dir import FINAL
+from mmxconn.names import printable
 
 _PICTURES = 12
 _SHOWN = {
-    "caltech/miss_rate": "Pedestrian miss rate (lower is better)",
-    "cityscapes/mIoU": "Mean IoU",
-    "cityscapes/person_IoU": "Person IoU",
-    "cityscapes/person_detection_rate": "Person Detection Rate",
+    "caltech/miss_rate": "pedestrian miss rate (lower is better)",
+    "cityscapes/mIoU": "mean IoU",
+    "cityscapes/person_IoU": "person IoU",
+    "cityscapes/person_detection_rate": "person Detection Rate",
 }
 
 
@@ -26,18 +28,28 @@ def run_demo(config: Path, work_dir: Path, device: str | None = None) -> str:
     """Draw the data, train, test, and return the report."""
     choose_device(device)  # a wrong name fails before the drawing
     data, pictures = work_dir / "synthetic_data", work_dir / "predictions"
-    print(f"Drawing synthetic street scenes in {data}", flush=True)
+    say(printable(f"Drawing synthetic street scenes in {data}"))
     write_caltech(data / "caltech", train_scenes=50, test_scenes=8)
     write_cityscapes(data / "cityscapes", frames_per_city=30)
     cfg = load_config(config, {"data_root": str(data), "device": device}, work_dir)
-    train(cfg)
-    scores = test(cfg, work_dir / FINAL)
+    train(cfg, summary=False)
+    with nothing_told():
+        scores = test(cfg, work_dir / FINAL)
     unseen = sorted((data / "cityscapes/leftImg8bit/val").glob("*/*.png"))[:_PICTURES]
     inferencer = MultiTaskInferencer(work_dir / FINAL, device=device)
+    say(f"\nPredicting on {len(unseen)} unseen scenes", "bold")
     PredictJob(inferencer=inferencer, out_dir=pictures).run(unseen)
-    rows = [(title, scores[key]) for key, title in _SHOWN.items()]
+    rows = [
+        [f"{key.partition('/')[0]}: {title}", f"{scores[key]:.1f}"] for key, title in _SHOWN.items()
+    ]
+    files = {
+        "predictions/overlays": "pictures of the predictions",
+        "report.html": "curves, mistakes and the worst images",
+        "training.png": "the losses and scores of all steps",
+        FINAL: "the weights",
+    }
     return (
-        f"\n{tabulate(rows, ['Score on unseen scenes', '%'], floatfmt='.1f')}\n\n"
+        f"\n{table(['Score on unseen scenes', '%'], rows)}\n\n"
         "The data is synthetic: these scores show that both tasks are learnt, and say nothing of\n"
-        f"real photographs. Pictures of the predictions are in {pictures / 'overlays'}"
+        f"real photographs.\n\nFiles in {printable(str(work_dir))}\n{listed(files, '  ')}"
     )

@@ -17,20 +17,23 @@ from mmxconn.training.stock import stock_training
 
 
 @files_checked_once()
-def train(cfg: Config | str | Path) -> Path:
+def train(cfg: Config | str | Path, *, summary: bool = True) -> Path:
     """Train as a config or its file says, and return the work dir. A stock config is one step.
 
-    Finished single-task steps are taken from the work dirs beside this one.
+    Finished single-task steps are taken from the work dirs beside this one. `summary` is
+    whether to end by printing the scores, the files and the next command.
     """
     launch = read_launch(as_config(cfg))
     tell_title(f"training {launch.origin}")
     with running_on(choose_device(launch.device)):
         if launch.has_sources:
             train_run(run := plan_run(launch))
-            tell_trained(run.plan, run.scores, run.log)
+            launch, scores, log = run.plan, run.scores, run.log
         else:
             with stock_training(launch) as runner, stage("step 1 of 1"):
                 tell_stock_opening(runner, "train")
                 runner.train()
-            tell_trained(launch, runner.console.scores, Path(runner.logger.log_file))
+            scores, log = runner.console.scores, Path(runner.logger.log_file)
+    if summary:
+        tell_trained(launch, scores, log)
     return launch.work_dir

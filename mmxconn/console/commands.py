@@ -8,6 +8,13 @@ import sys
 import sysconfig
 from pathlib import Path
 
+from mmxconn.console.lines import say
+
+
+def say_next(tool: str, *arguments: str | Path) -> None:
+    say("\nNext", "bold")
+    say(f"  {command(tool, *arguments)}")
+
 
 def command(tool: str, *arguments: str | Path) -> str:
     """Ready to paste into a shell. A test's arguments start with the config and the checkpoint."""

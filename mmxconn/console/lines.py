@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import suppress
 from typing import TextIO
 
 from rich.console import Console
@@ -46,4 +47,5 @@ def _print(text: str, style: str, *, stderr: bool) -> None:
         with console.capture() as styled:
             console.print(Text(text, style), soft_wrap=True, end="")
         text = styled.get()
-    print(text, file=stream, flush=True)
+    with suppress(OSError):  # a closed pipe or terminal is no reason to end a long run
+        print(text, file=stream, flush=True)

@@ -4,7 +4,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterable, Iterator, Sized
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 from rich.console import Console
@@ -95,10 +95,11 @@ class Bar:
         with _lock:
             if self in _open:
                 _open.remove(self)
-            if _live and _open:
+            if _live and _open and on_terminal():
                 _open[-1]._draw()
             elif _live:
-                _live.stop()
+                with suppress(OSError):  # the terminal has been closed
+                    _live.stop()
                 _live = None
 
     def advance(self, count: int = 1) -> None:

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from mmxconn.console.lines import complain
+
 _SIGNALS = [getattr(signal, n) for n in ("SIGTERM", "SIGINT", "SIGHUP") if hasattr(signal, n)]
 
 
@@ -27,7 +29,7 @@ class StopSignals:
         for number, handler in self._previous.items():
             signal.signal(number, handler)
         if self._received and kind in (None, SystemExit):
-            print("Stopped on request. The results so far are saved.", file=sys.stderr)
+            complain("Stopped on request. The results so far are saved.", style="")
             sys.exit(128 + self._received)
 
     @contextmanager

@@ -13,6 +13,7 @@ from mmxconn.console.log import tell
 from mmxconn.console.scores import headlines, score_tables
 from mmxconn.datasets.base import FrameDataset
 from mmxconn.engine import MultiTaskRunner
+from mmxconn.engine.checkpoints import read_meta
 from mmxconn.engine.work_dir import FINAL, resumable_checkpoints
 from mmxconn.names import printable
 from mmxconn.training.evaluating import scored_sources
@@ -30,13 +31,20 @@ _TESTED = {"report.html": "curves, mistakes and the worst images", "scores.json"
 
 def tell_trained(launch: Launch, scores: Mapping[str, Any], log: Path | None) -> None:
     """`scores` are the last validation's."""
+    if not is_main_process():
+        return
     folder, config = launch.work_dir, saved_config_path(launch)
     sources = launch.network.source_names if isinstance(launch, Plan) else ()
     if lines := headlines(scores, sources):
         _tell_section("Validation scores", listed(lines, "  "))
+    else:
+        tell("\nNo validation scores: nothing is held out, or the run was finished already.")
     if isinstance(launch, Plan):
         weights, can_test = [folder / FINAL], bool(scored_sources(launch.network, "test"))
         files = {folder / name: text for name, text in _TRAINED.items()}
+        if thresholds := read_meta(folder / FINAL).get("thresholds"):
+            each = ", ".join(f"{name} {value:.2f}" for name, value in thresholds.items())
+            tell(listed({"Thresholds": each}, most_lines=3))
     else:
         weights = resumable_checkpoints(folder)[-1:]
         can_test = bool(launch.config.get("test_dataloader"))

@@ -89,7 +89,7 @@ def _reach(source: Source, network: Network) -> list[str]:
         return []
     sizes = box_sizes(source.frames("train")) * source.scale
     if not len(sizes):
-        return ["No training frame has a box."]
+        return [f"{source.name}: no training frame has a box."]
     corners = np.concatenate([level.numpy() for level in generator.base_anchors])
     anchors = corners[:, 2:] - corners[:, :2]
     threshold = getattr(getattr(head, "assigner", None), "pos_iou_thr", 0.5)
@@ -98,7 +98,14 @@ def _reach(source: Source, network: Network) -> list[str]:
         for axis, side in enumerate(("width", "height"))
         for name, table in (("box", sizes), ("anchor", anchors))
     ]
-    header = [f"pixels at scale {source.scale}", "least", "10%", "median", "90%", "most"]
+    header = [
+        f"{source.name}: pixels at scale {source.scale}",
+        "least",
+        "10%",
+        "median",
+        "90%",
+        "most",
+    ]
     beyond = int((best_anchor_iou(sizes, anchors) < threshold).sum())
     return [
         f"{tabulate(rows, header, floatfmt='.0f')}\n"

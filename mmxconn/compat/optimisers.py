@@ -25,7 +25,7 @@ def like_groups_merged(optimizer: Any) -> Iterator[None]:
     if type(optimizer) in _STATE_ONLY_BY_WEIGHT:
         merged: dict[str, dict] = {}
         for group in groups:
-            settings = repr([value for key, value in group.items() if key != "params"])
+            settings = repr([(key, group[key]) for key in sorted(group) if key != "params"])
             merged.setdefault(settings, {**group, "params": []})["params"] += group["params"]
         optimizer.param_groups = list(merged.values())
     try:

@@ -25,9 +25,10 @@ _LEAST_BUDGET = 2_000_000  # a few seconds, so that a trial run still has scores
 _LEAST_INTERVAL, _MOST_VALIDATIONS = 500, 20
 _TRAINING_PIXEL = 2  # nearer 3 with its way back, but frozen layers have none
 # For each pixel of the original: decoding it, and making and scoring its label.
-_ORIGINAL_PIXEL = {"det": 0.1, "seg": 0.4}
+# Above what one thread measures, since more threads speed up the network and not this.
+_ORIGINAL_PIXEL = {"det": 0.15, "seg": 0.6}
 # For each image: NMS and matching, or the hundreds of RoIs that a test has.
-_IMAGE, _IMAGE_WITH_ROIS = 50_000, 300_000
+_IMAGE, _IMAGE_WITH_ROIS = 100_000, 300_000
 _VIEW = float(np.mean([zoom**2 for zoom, _ in VIEWS]))
 
 

@@ -1,5 +1,6 @@
 """What every script in `tools/` runs inside."""
 
+import os
 import sys
 import time
 import warnings
@@ -18,11 +19,12 @@ _SECONDS_FOR_THE_FIRST = 5
 def as_tool() -> Iterator[None]:
     """A mistake or Ctrl-C ends the program with a message alone: a traceback would bury it.
 
-    Libraries' Python warnings are hidden, unless PYTHONWARNINGS or `-W` asks for them.
+    Libraries' warnings are hidden, unless PYTHONWARNINGS or `-W` asks for them.
     """
     if not sys.warnoptions:
         warnings.filterwarnings("ignore", module=_UPSTREAM)
         warnings.filterwarnings("ignore", category=FutureWarning)
+        os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")  # read as torch is imported
     try:
         yield
     except InputError as error:

@@ -12,12 +12,14 @@ from mmxconn.compat.devices import choose_device
 from mmxconn.config.decisive import changed_settings, flattened
 from mmxconn.config.plan import Launch, Network, Plan
 from mmxconn.config.text import PrintableConfig
+from mmxconn.console.log import tell
 from mmxconn.engine import MultiTaskRunner
 from mmxconn.engine.allocator import reuse_freed_memory
 from mmxconn.engine.cascade import setup as cascade
 from mmxconn.engine.checkpoints import read_meta
 from mmxconn.evaluation.thresholds import Thresholds
 from mmxconn.models.precision import compute_dtype
+from mmxconn.names import printable
 from mmxconn.training.evaluating import best_scores, loop_settings, rescale
 from mmxconn.training.history import HistoryHook
 from mmxconn.training.record import Record
@@ -56,7 +58,8 @@ def training_runner(
         cascade.prepare_training(cfg, _held_out_boxes(network), validation.views)
     runner = MultiTaskRunner.from_cfg(cfg)
     if "val_dataloader" in own:
-        runner.logger.info(validation.describe())
+        # Scores on only a part of the held-out images need saying.
+        (tell if validation.rows else runner.logger.info)(printable(f"  {validation.describe()}"))
     runner.single_task_weights, runner.resume_from = single_task, resumed
     runner.register_hook(HistoryHook(network, single_task, resumed))
     starts = [resumed] if resumed else [network.load_from, *single_task.values()]

@@ -3,6 +3,8 @@
 import argparse
 from pathlib import Path
 
+from mmxconn.console.commands import say_next
+from mmxconn.console.lines import say
 from mmxconn.console.tool import as_tool
 
 
@@ -22,12 +24,14 @@ def main() -> None:
     parser.add_argument("--trust", action="store_true", help="build any type that the file names")
     args = parser.parse_args()
 
-    from mmxconn.apis.export import export  # loads torch, which --help should not wait for
-
     with as_tool():
+        from mmxconn.apis.export import export  # loads torch, which --help should not wait for
+
+        say(f"Exporting {args.checkpoint} in {'int8' if args.int8 else 'fp32'}", "bold")
         options = dict(scale=args.scale, int8_images=args.int8, trust=args.trust)
-        print(export(args.checkpoint, args.out, **options))
-    print(f"Saved {args.out}")
+        say(export(args.checkpoint, args.out, **options))
+        say(f"Saved {args.out}, {args.out.stat().st_size / 1e6:.1f} MB")
+        say_next("predict", args.out, args.int8[0] if args.int8 else "YOUR_IMAGES")
 
 
 if __name__ == "__main__":

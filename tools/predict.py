@@ -1,10 +1,11 @@
 """Predict boxes and label maps for images, folders, videos and .seq files."""
 
 import argparse
-import sys
 from pathlib import Path
 
+from mmxconn.console.lines import say
 from mmxconn.console.tool import as_tool
+from mmxconn.errors import InputError
 
 
 def main() -> None:
@@ -25,11 +26,11 @@ def main() -> None:
     parser.add_argument("--trust", action="store_true", help="build any type that the file names")
     args = parser.parse_args()
 
-    # These load OpenCV and torch, which --help should not wait for.
-    from mmxconn.apis.inferencer import MultiTaskInferencer
-    from mmxconn.apis.predict import PredictJob
-
     with as_tool():
+        # These load OpenCV and torch, which --help should not wait for.
+        from mmxconn.apis.inferencer import MultiTaskInferencer
+        from mmxconn.apis.predict import PredictJob
+
         options = {key: getattr(args, key) for key in ("scale", "device", "precision", "trust")}
         failures = PredictJob(
             inferencer=MultiTaskInferencer(args.checkpoint, **options),
@@ -42,9 +43,9 @@ def main() -> None:
             save_yolo=args.save_yolo,
             yolo_scores=args.yolo_scores,
         ).run(args.inputs)
-    print(f"The results are in {args.out_dir}")
-    if failures:
-        sys.exit("\n  ".join([f"error: {len(failures)} of the inputs failed:", *failures]))
+        say(f"The results are in {args.out_dir}")
+        if failures:
+            raise InputError("\n  ".join([f"{len(failures)} of the inputs failed:", *failures]))
 
 
 if __name__ == "__main__":

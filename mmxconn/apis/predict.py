@@ -1,20 +1,22 @@
 """Runs a model over files and folders, and saves everything that it finds."""
 
 import os
+import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mmxconn.apis.inferencer import MultiTaskInferencer
-from mmxconn.console.lines import complain
-from mmxconn.console.progress import progress
+from mmxconn.console.lines import complain, say
+from mmxconn.console.progress import Bar
 from mmxconn.datasets.formats.media import find_media, open_media
 from mmxconn.errors import InputError
 from mmxconn.inference.coco_list import CocoIds
 from mmxconn.inference.out_dir import OutDir, is_result, open_out_dir
 from mmxconn.inference.pictures import draw_prediction, save_label_map
 from mmxconn.inference.stop_signals import StopSignals
+from mmxconn.inference.tally import Tally
 from mmxconn.inference.video_file import VideoFile
 from mmxconn.visualization.overlay import save_jpeg
 
@@ -40,22 +42,30 @@ class PredictJob:
         if (coco or yolo) and "det" not in tasks:
             raise InputError(f"COCO and YOLO files hold boxes, but the tasks are {tasks}")
         ids = CocoIds(self.coco_ids, files, classes) if self.coco_ids else None
+        tally = Tally(self.inferencer.info, self.min_score)
         try:
-            with StopSignals() as signals, open_out_dir(self.out_dir, files, classes) as out:
+            with (
+                StopSignals() as signals,
+                open_out_dir(self.out_dir, files, classes) as out,
+                Bar("Predicting", len(files)) as bar,
+            ):
                 if coco:
                     out.add_coco_list(ids)
                 if yolo:
                     least_scores = self.inferencer.info.least_scores(self.min_score)
                     out.add_yolo_files(classes, least_scores, self.yolo_scores)
-                for path in progress(files, "Predicting"):
+                for path in files:
                     try:
-                        self._predict_file(path, tasks, out, signals)
+                        self._predict_file(path, tasks, out, signals, tally)
                     except InputError as error:
                         message = str(error) if str(path) in str(error) else f"{path}: {error}"
                         failures.append(message)
                         complain(f"error: {message}")
+                    bar.note = tally.note()
+                    bar.advance()
         except OSError as error:
             raise InputError(f"{self.out_dir}: cannot write the results: {error}") from error
+        say(tally.summary())
         return failures
 
     def _find(self, inputs: Sequence[Path]) -> tuple[list[Path], list[str]]:
@@ -75,16 +85,21 @@ class PredictJob:
                 files.update({os.path.abspath(path): path for path in found})
         return list(files.values()), failures
 
-    def _predict_file(self, path: Path, tasks: list[str], out: OutDir, stop: StopSignals) -> None:
+    def _predict_file(
+        self, path: Path, tasks: list[str], out: OutDir, stop: StopSignals, tally: Tally
+    ) -> None:
         info = self.inferencer.info
         media = open_media(path, info.pixel_range)
-        frames = media.frames
         with ExitStack() as stack:
-            for frame in (
-                progress(frames, path.name, media.count, "frames") if media.fps else frames
-            ):
+            bar = stack.enter_context(Bar(path.name, media.count, "frames")) if media.fps else None
+            for frame in media.frames:
+                began = time.perf_counter()
                 with stop.interruptible():
                     found = replace(self.inferencer.predict(frame.image, tasks), frame=frame.number)
+                tally.add(found, time.perf_counter() - began)
+                if bar:
+                    bar.note = tally.note()
+                    bar.advance()
                 if not frame.number:  # an input that gives nothing keeps its earlier results
                     out.begin(path, tasks, self.inferencer.identity)
                     video = VideoFile(out.overlay_file(path, ".mp4"), media.fps or 0)

@@ -64,7 +64,7 @@ def outline(report: Report) -> list[Block]:
         if findings := [each for each in report.findings if each.task == task]:
             parts += [Heading(title), _grid(findings, _score_cell)]
             if compared := [each for each in findings if each.difference]:
-                parts.append(_grid(compared, _difference_cell))
+                parts += [f"Differences from {BASELINE}:", _grid(compared, _difference_cell)]
     if compared := [each for each in report.on_completed if each.difference]:
         parts += [
             Heading("What the connections add to completed labels"),

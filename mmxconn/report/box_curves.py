@@ -1,5 +1,7 @@
 """A source's precision-recall, F1 and miss-rate curves."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from mmxconn.report.box_tally import LEVELS, BoxTally
@@ -11,9 +13,11 @@ from mmxconn.report.tested import TestedSource
 _PERCENT = (0, 20, 40, 60, 80, 100)
 
 
-def box_curves(source: TestedSource, tally: BoxTally) -> Content:
+def box_curves(source: TestedSource, tally: BoxTally, labels: Sequence[int]) -> Content:
+    """The legend or the menu has the classes in the order of `labels`."""
     precision_recall, f1, miss_rate = [], [], []
-    for label, name in enumerate(source.classes["det"]):
+    for label in labels:
+        name = source.classes["det"][label]
         if not (true := tally.fates[label].sum()):
             continue
         found, false = _from_each_level(tally, label)

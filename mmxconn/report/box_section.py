@@ -53,7 +53,7 @@ def box_section(source: TestedSource, tally: BoxTally, anchor: str) -> Content:
 
     def examples(label: int) -> Content:
         pictures = (box_picture(source, each, label) for each in tally.worst.of_class(label))
-        return tag("div", pictures, class_="gallery")
+        return outcome_legend(with_ignored=True), tag("div", pictures, class_="gallery")
 
     worst = [box_picture(source, each) for each in tally.worst.overall]
     return [
@@ -70,7 +70,7 @@ def box_section(source: TestedSource, tally: BoxTally, anchor: str) -> Content:
         else None,
         notes.explanations("F1", partial(_reasons, source, tally), examples),
         tag("h4", "Curves"),
-        box_curves(source, tally),
+        box_curves(source, tally, notes.worst_first),
         tag("h4", "Confusion matrix"),
         hint(
             "Boxes at the thresholds. The background column has the missed ones, its row the false."
@@ -87,9 +87,12 @@ def _reasons(source: TestedSource, tally: BoxTally, label: int) -> list[str]:
     total, threshold = int(fates.sum()), tally.thresholds[label]
     others = np.arange(len(names) + 1) != label
     taken_for = largest((tally.confusion[label] * others)[:-1], names, "{:,}".format)
+    now = np.searchsorted(LEVELS[1:], threshold, side="right")
+    unsure = tally.hits[label, : max(now, 1)].cumsum()
+    typical = max(LEVELS[np.searchsorted(unsure, unsure[-1] / 2)], LEVELS[1])
     causes = {
         Fate.CONFUSED: f"taken for another class: {taken_for}.",
-        Fate.UNSURE: f"found, but with a score under the threshold of {threshold:.3f}.",
+        Fate.UNSURE: f"found, but at scores of about {typical:.2g}, under the threshold.",
         Fate.MISPLACED: "near a prediction of the class that fits too badly, at an IoU under 0.5.",
         Fate.UNSEEN: "not detected, at any score.",
     }
@@ -106,7 +109,7 @@ def _reasons(source: TestedSource, tally: BoxTally, label: int) -> list[str]:
         reasons.append("The model never predicted this class.")
 
     f1 = f1_by_level(tally, label)
-    best, now = np.flatnonzero(f1 == f1.max())[-1], np.searchsorted(LEVELS[1:], threshold)
+    best = np.flatnonzero(f1 == f1.max())[-1]
     if f1[best] > f1[now] + 10:
         reasons.append(
             f"On these images a threshold of {LEVELS[best]:.3g} gives F1 {f1[best]:.0f}."

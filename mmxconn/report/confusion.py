@@ -20,9 +20,10 @@ def confusion_matrix(
     names = [*classes, rest]
     if len(classes) <= _CLASSES_IN_TABLE:
         return _table(counts, names, np.arange(len(names)), in_percent)
-    # By share of the class, so that rare ones show; then by misses, where none is confused.
-    wrong = _shares(counts)[:-1] * (1 - np.eye(*counts.shape)[:-1])
-    mixed = wrong[:, :-1].sum(axis=1) + wrong[:, :-1].max(axis=0)
+    # By share of the class, so that small ones show, though not for a stray box or two.
+    wrong = (counts / (counts.sum(axis=1, keepdims=True) + 10) * (1 - np.eye(len(counts))))[:-1]
+    # Both classes of a pair rank alike. Misses decide where none is confused.
+    mixed = np.maximum(wrong[:, :-1].max(axis=1), wrong[:, :-1].max(axis=0))
     shown = np.sort(np.lexsort((-wrong[:, -1], -mixed))[:_CLASSES_IN_TABLE])
     return [
         hint(f"The {len(shown)} classes that are most confused with others."),

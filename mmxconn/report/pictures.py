@@ -1,6 +1,7 @@
 """Small pictures of test images, with what was found, missed and false."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -14,10 +15,17 @@ from mmxconn.report.tested import TestedSource
 from mmxconn.visualization.overlay import FALSE, FOUND, GREY, MISSED, draw_overlay
 
 _SIDE, _JPEG_QUALITY = 480, 72
-_CAPTIONS = 12  # more would hide the picture; each box also has a tooltip
+_LETTER, _LINE = 9, 18  # a caption's, as the style sheet has them
+_CAPTIONS = 8  # more would hide the picture; each box also has a tooltip
 _SURROUNDINGS = 4  # a close-up is this many times as large as its box
 _CLASSES_IN_LEGEND = 12
 _OUTCOMES = {"found": FOUND, "missed": MISSED, "false": FALSE}
+
+
+class Mark(NamedTuple):
+    corners: np.ndarray
+    colour: tuple[int, int, int]
+    text: str
 
 
 def outcome_legend(*, with_ignored: bool) -> Html:
@@ -33,28 +41,16 @@ def box_picture(source: TestedSource, example: BoxExample, label: int | None = N
     marks = _marks(example, source.classes["det"], label)
     corner = np.zeros(2, int)
     if label is not None and marks:
-        corner, end = _around(marks[0][0], image.shape)
+        corner, end = _around(marks[0].corners, image.shape)
         image = image[corner[1] : end[1], corner[0] : end[0]]
     scale = _SIDE / max(image.shape[:2])
     height, width = (max(1, round(side * scale)) for side in image.shape[:2])
-    shapes, captions = [], []
-    for number, (corners, colour, text) in enumerate(marks):
-        left, top, right, bottom = ((corners - np.tile(corner, 2)) * scale).round(1).tolist()
-        size = dict(width=f"{right - left:.1f}", height=f"{bottom - top:.1f}")
-        shapes.append(tag("rect", tag("title", text), x=left, y=top, **size, stroke=colour))
-        is_inside = right > 0 and bottom > 0 and left < width and top < height
-        if number < _CAPTIONS and is_inside and colour not in map(css_colour, (FOUND, GREY)):
-            # A false box often lies on a missed one, so their captions take different sides.
-            row = bottom + 13 if colour == css_colour(FALSE) else top - 4
-            column = max(2, min(left, width - 7 * len(text)))
-            captions.append(
-                tag("text", text, x=column, y=min(max(row, 13), height - 4), fill=colour)
-            )
+    marks = [Mark((each.corners - np.tile(corner, 2)) * scale, *each[1:]) for each in marks]
     picture = tag(
         "svg",
         tag("image", href=_jpeg(_shrunk(image)), width=width, height=height),
-        shapes[::-1],
-        captions,
+        map(_outline, reversed(marks)),
+        _captions(marks, width, height),
         viewBox=f"0 0 {width} {height}",
         class_="photo",
     )
@@ -62,28 +58,53 @@ def box_picture(source: TestedSource, example: BoxExample, label: int | None = N
     return tag("figure", picture, tag("figcaption", tag("b", counts), tag("span", name)))
 
 
-def _marks(
-    example: BoxExample, names: Sequence[str], label: int | None
-) -> list[tuple[np.ndarray, str, str]]:
-    """Corners, colour and text: the missed boxes, the false ones, then the others."""
+def _outline(mark: Mark) -> Html:
+    left, top, right, bottom = mark.corners.tolist()
+    sides = dict(x=left, y=top, width=right - left, height=bottom - top)
+    rounded = {key: f"{value:.1f}" for key, value in sides.items()}
+    return tag("rect", tag("title", mark.text), stroke=css_colour(mark.colour), **rounded)
+
+
+def _captions(marks: Sequence[Mark], width: int, height: int) -> Content:
+    """Of the first errors, as far as each has a place of its own."""
+    taken: list[tuple[int, int, int]] = []
+    for (left, top, right, bottom), colour, text in marks:
+        if colour not in (MISSED, FALSE) or min(right, bottom, width - left, height - top) <= 0:
+            continue
+        length = min(_LETTER * len(text) + 6, width)
+        x = round(max(0, min(left, width - length)))
+        # A false box often lies on a missed one, so their captions take different sides.
+        y = round(max(0, min(bottom if colour == FALSE else top - _LINE, height - _LINE)))
+        if len(taken) == _CAPTIONS:
+            return
+        if not any(
+            abs(y - row) < _LINE and x < end and start < x + length for row, start, end in taken
+        ):
+            taken.append((y, x, x + length))
+            yield tag("path", d=f"M{x} {y}h{length}v{_LINE}H{x}z", fill=css_colour(colour))
+            yield tag("text", text, x=x + 3, y=y + _LINE - 4)
+
+
+def _marks(example: BoxExample, names: Sequence[str], label: int | None) -> list[Mark]:
+    """The missed boxes, the false ones, then the others."""
     missed, false, others = [], [], []
     truth = example.truth
     for row, fate in enumerate(example.fates.tolist()):
         corners, own = truth.corners[row], truth.labels[row]
         guess, score = example.guessed_labels[row], example.guessed_scores[row]
         if fate == Fate.IGNORED:
-            others.append((corners, css_colour(GREY), "ignore region"))
+            others.append(Mark(corners, GREY, "ignore region"))
         elif label not in (None, own):
             continue
         elif fate == Fate.FOUND:
-            others.append((corners, css_colour(FOUND), f"{names[own]} {score:.2f}"))
+            others.append(Mark(corners, FOUND, f"{names[own]} {score:.2f}"))
         else:
             cause = {Fate.UNSURE: f": only {score:.2f}", Fate.CONFUSED: f" as {names[guess]}"}
-            missed.append((corners, css_colour(MISSED), names[own] + cause.get(fate, "")))
+            missed.append(Mark(corners, MISSED, names[own] + cause.get(fate, "")))
     boxes = example.false
     for corners, own, score in zip(boxes.corners, boxes.labels, boxes.scores, strict=True):
         if label in (None, own):
-            false.append((corners, css_colour(FALSE), f"{names[own]} {score:.2f}"))
+            false.append(Mark(corners, FALSE, f"{names[own]} {score:.2f}"))
     return missed + false + others
 
 
@@ -106,9 +127,8 @@ def pixel_pictures(source: TestedSource, example: PixelExample, label: int | Non
     truth, predicted = example.truth, example.predicted
     image = cv2.resize(_shrunk(image), truth.shape[::-1], interpolation=cv2.INTER_LINEAR)
 
-    pixels = sum(np.bincount(each.ravel(), minlength=len(names) + 1) for each in (truth, predicted))
-    largest_first = np.argsort(-np.asarray(pixels)[:-1], kind="stable")
-    present = [each for each in largest_first[:255].tolist() if np.asarray(pixels)[each]]
+    pixels = np.bincount(np.append(truth, predicted), minlength=len(names) + 1)[:-1]
+    present = [each for each in np.argsort(-pixels, kind="stable")[:255].tolist() if pixels[each]]
     renumbered = np.full(len(names) + 1, 255, np.uint8)  # an overlay has up to 255 colours
     renumbered[present] = range(len(present))
     colours = [(names[each], source.palette[each]) for each in present]

@@ -115,9 +115,9 @@ def _against_single_task(history: Mapping[str, Any]) -> Content:
         "These scores are on held-out training data, from one run, so a small gap may be chance. "
         "The ablate tool compares them on the test sets, with intervals."
     )
-    finding = f"The joined network is behind a single-task network on {', '.join(behind)}."
+    finding = f"the joined network is behind a single-task network on {', '.join(behind)}."
     return [
-        warning(finding) if behind else None,
+        warning("On held-out data, ", finding) if behind else None,
         folded("Against the single-task networks that it started from", table(rows), hint(caveat)),
     ]
 

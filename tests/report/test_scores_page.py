@@ -61,7 +61,7 @@ def test_it_says_why_a_class_scored_0_and_which_are_too_rare_to_judge(written):
         "dog has an F1 of 0.012 of 12 boxes: taken for another class: cat (12).",
         "ant has an F1 of 0.012 of 12 boxes: not detected, at any score.The model never predicted",
         "The training data has 1 box of it; the median class has 40.Its boxes are about 4 pixels",
-        "owl has an F1 of 0.02 of 2 boxes: found, but with a score under the threshold of 0.500.",
+        "owl has an F1 of 0.02 of 2 boxes: found, but at scores of about 0.3, under the threshold.",
         "a threshold of 0.299 gives F1 100",
         "2 classes have too few examples to judge, under 10 boxes: yak (0), owl (2).",
         "100% of its pixels were taken for another class: cat (100%).",
@@ -95,5 +95,5 @@ def test_it_says_where_the_joined_network_is_behind(written, joined, behind):
         det=dict(road=dict(images="a", miss_rate=20)), seg=dict(road=dict(images="a", mIoU=60))
     )
     page = written(source_of(["cat"]), dict(held_out=dict(road=joined), single_task=alone))
-    start = "The joined network is behind a single-task network on "
+    start = "On held-out data, the joined network is behind a single-task network on "
     assert start + behind in page.text if behind else start not in page.text

@@ -73,6 +73,7 @@ def _from_each_level(tally: BoxTally, label: int) -> tuple[np.ndarray, np.ndarra
 
 def _miss_rate_line(name: str, fppi: np.ndarray, rates: np.ndarray) -> Line:
     """From the left edge to the right one, as the score reads it."""
-    rates = np.append(100, rates)
+    shown = fppi <= FPPI_AXIS.ticks[-1]
+    fppi, rates = fppi[shown], np.append(100, rates[shown])
     steps = np.concatenate([[0], np.repeat(fppi, 2), [np.inf]])
     return Line(name=name, x=steps, y=np.repeat(rates, 2))

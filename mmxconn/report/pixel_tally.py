@@ -8,7 +8,7 @@ import numpy as np
 from mmxconn.report.worst import Worst
 
 _WORST_IMAGES = 6
-_KEPT_SIDE = 400
+_KEPT_SIDE = 480
 _PIXELS_AT_ONCE = 2**22
 
 

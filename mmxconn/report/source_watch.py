@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from mmengine.dist import gather_object, get_dist_info
+from mmengine.dist import all_gather_object, get_dist_info, is_main_process
 from mmengine.structures import BaseDataElement
 
 from mmxconn.colours import distinct_colours, mask_colours
@@ -52,7 +52,7 @@ class SourceWatch:
     def add(self, outputs: Sequence[BaseDataElement], seconds: float) -> None:
         self.seconds.append(seconds / max(len(outputs), 1))
         for sample, index in zip(outputs, self._indices, strict=False):
-            if "pred_instances" in sample:
+            if "bboxes" in sample.get("pred_instances", ()):
                 self._add_boxes(index, sample.pred_instances)
             if "pred_sem_seg" in sample and "gt_sem_seg" in sample:
                 self._add_pixels(
@@ -86,7 +86,8 @@ class SourceWatch:
         """Adds the other ranks' tallies to the main rank's. All must call it."""
         if "det" in self.tallies:
             self.tallies["det"].finish()
-        for tallies in (gather_object(self.tallies) or [])[1:]:
+        others = all_gather_object(self.tallies)[1:]
+        for tallies in others if is_main_process() else ():
             for task, tally in tallies.items():
                 self.tallies[task].merge(tally)
 

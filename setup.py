@@ -9,6 +9,8 @@ from setuptools.command.build_py import build_py
 from setuptools.command.editable_wheel import editable_wheel
 
 ROOT = Path(__file__).resolve().parent
+# OpenVINO's gain was measured on x86 only, and it has no wheels for Macs with such a CPU.
+X86 = 'platform_machine in "x86_64 AMD64" and sys_platform != "darwin"'
 MIM_CONTENTS = ("tools", "configs", "model-index.yml")
 # Python runs this line at every start, so it imports nothing unless mim or a launcher is starting.
 STARTUP = (
@@ -101,7 +103,7 @@ setup(
         "xxhash",
     ],
     extras_require={
-        "export": ["onnx", "onnxruntime"],
+        "export": ["onnx", "onnxruntime", f"openvino>=2025; {X86}"],
         "sam": ['transformers>=5.27,<6; python_version >= "3.11"'],
     },
     cmdclass={"build_py": BuildWithMimFolder, "editable_wheel": EditableWithMimFolder},

@@ -32,7 +32,7 @@ def cost(checkpoint: Path, photo: Path, size: tuple[int, int], precision: str) -
 def seam_errors(checkpoint: Path, camvid: Path) -> list[float]:
     """On a mosaic of test frames, shifted so that the seams cross every part of a frame alike."""
     from mmxconn.datasets import CamVidDataset
-    from mmxconn.models.detectors.tiling import Tiling
+    from mmxconn.datasets.tiling import Tiling
 
     dataset = CamVidDataset(data_root=str(camvid.absolute()), split="test")
     indices = np.linspace(0, len(dataset) - 1, np.prod(_MOSAIC)).astype(int).reshape(_MOSAIC)

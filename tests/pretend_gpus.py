@@ -82,7 +82,7 @@ class PretendGpus(TorchFunctionMode):
         return previous
 
     def _place(self, tensor):
-        return self._marks.get(_storage(tensor), CPU)
+        return CPU if tensor.is_mkldnn else self._marks.get(_storage(tensor), CPU)
 
     def _resolved(self, device):
         if isinstance(device, torch.Tensor):

@@ -11,7 +11,7 @@ from mmxconn.apis import MultiTaskInferencer
 from mmxconn.apis.config_files import load_config
 from mmxconn.apis.test import test as run_test
 from mmxconn.apis.train import train
-from mmxconn.models.detectors.tiling import Tiling
+from mmxconn.datasets.tiling import Tiling
 from tests.cascade_parts import STAGES
 from tests.completion.conftest import write_fields
 from tests.heads import CLASSES, DETECTORS, SEGMENTERS, model_with

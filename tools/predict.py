@@ -23,6 +23,11 @@ def main() -> None:
     parser.add_argument("--yolo-scores", action="store_true", help="that, with each box's score")
     parser.add_argument("--device", help="such as cpu or cuda:1")
     parser.add_argument("--precision", choices=["auto", "fp32", "bf16", "fp16"])
+    parser.add_argument(
+        "--engine",
+        choices=["onnxruntime", "openvino"],
+        help="for an exported file (default: OpenVINO, if it is installed)",
+    )
     parser.add_argument("--trust", action="store_true", help="build any type that the file names")
     args = parser.parse_args()
 
@@ -31,7 +36,8 @@ def main() -> None:
         from mmxconn.apis.inferencer import MultiTaskInferencer
         from mmxconn.apis.predict import PredictJob
 
-        options = {key: getattr(args, key) for key in ("scale", "device", "precision", "trust")}
+        names = ("scale", "device", "precision", "trust", "engine")
+        options = {name: getattr(args, name) for name in names}
         failures = PredictJob(
             inferencer=MultiTaskInferencer(args.checkpoint, **options),
             out_dir=args.out_dir,

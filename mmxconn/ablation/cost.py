@@ -8,7 +8,7 @@ from statistics import median
 
 import numpy as np
 
-from mmxconn.datasets.transforms.rescale import resize_image
+from mmxconn.datasets.scales import resize_image
 from mmxconn.inference.torch_runtime import TorchRuntime
 from mmxconn.models.precision import described_device
 

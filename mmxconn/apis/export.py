@@ -8,6 +8,7 @@ from pathlib import Path
 from mmxconn.errors import InputError
 from mmxconn.export.checked_export import export_into
 from mmxconn.inference.extras import import_extra
+from mmxconn.inference.stored_model import load_model
 from mmxconn.inference.torch_runtime import TorchRuntime
 
 
@@ -24,10 +25,11 @@ def export(
     if out.suffix.lower() != ".onnx":
         raise InputError(f"{out}: expected a name that ends in .onnx")
     runtime = TorchRuntime(checkpoint, scale=scale, device="cpu", precision="fp32", trust=trust)
+    model, _ = load_model(checkpoint, precision="fp32", trust=trust)
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=out.parent) as folder:
-            file, report = export_into(Path(folder), runtime, int8_images)
+            file, report = export_into(Path(folder), model, runtime, int8_images)
             os.replace(file, out)
     except OSError as error:
         raise InputError(f"{out}: cannot be written: {error}") from error

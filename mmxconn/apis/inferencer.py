@@ -30,8 +30,10 @@ class MultiTaskInferencer:
         scale: Network pixels for each image pixel, in place of each task's own.
         device: By default a GPU if there is one; the CPU for an exported file.
         precision: As in `MultiTaskDetector`; by default `fp32` if the model trained so, and
-            otherwise `auto`. An exported file has its own.
+            otherwise `auto`. An exported file runs as it is, unless OpenVINO is given another.
         trust: Build whatever types the checkpoint names, which may run code.
+        engine: For an exported file, `onnxruntime` or `openvino`. By default OpenVINO, if it is
+            installed and the device is the CPU.
 
     Attributes:
         info: Class names, colours and scales.
@@ -47,10 +49,15 @@ class MultiTaskInferencer:
         device: str | None = None,
         precision: str | None = None,
         trust: bool = False,
+        engine: str | None = None,
     ) -> None:
         path = Path(checkpoint)
-        if path.suffix.lower() == ".onnx":
-            self._run: Any = OnnxRuntime(path, scale=scale, device=device)
+        if is_exported := path.suffix.lower() == ".onnx":
+            self._run: Any = OnnxRuntime(
+                path, scale=scale, device=device, precision=precision, engine=engine
+            )
+        elif engine:
+            raise InputError(f"{path}: is no exported file, and only those have an engine")
         else:
             from mmxconn.inference.torch_runtime import TorchRuntime  # exported files need no torch
 
@@ -62,6 +69,7 @@ class MultiTaskInferencer:
         self.info: ModelInfo = self._run.info
         self.identity = f"{file_version(path)}, scale {self.info.scale}, {precision}"
         self.identity += f", from {min_score}" if min_score else ""
+        self.identity += f", {self._run.engine}" if is_exported else ""
 
     def __call__(
         self, inputs: Input | Iterable[Input], tasks: Tasks = None, *, min_score: MinScore = None

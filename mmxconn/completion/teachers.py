@@ -12,7 +12,7 @@ from mmengine.structures import InstanceData
 from mmxconn.completion.labels import Boxes, MaskValues
 from mmxconn.completion.masks_from_boxes import pixel_corners, place_of
 from mmxconn.datasets.formats.masks import IGNORED
-from mmxconn.datasets.transforms.rescale import rescaled
+from mmxconn.datasets.scales import rescaled
 from mmxconn.models import MultiTaskDetector
 from mmxconn.models.branches.detection import DetectionBranch
 

@@ -12,8 +12,8 @@ from mmxconn.atomic import atomic_write
 from mmxconn.completion.makers import Maker
 from mmxconn.console.progress import Bar
 from mmxconn.datasets.made_labels import MadeLabels, write_index
+from mmxconn.datasets.scales import rescaled
 from mmxconn.datasets.subsample import evenly_spaced
-from mmxconn.datasets.transforms.rescale import rescaled
 from mmxconn.engine.distributed import on_main_process, raise_on_all_ranks
 from mmxconn.errors import InputError
 from mmxconn.visualization.contact_sheet import save_contact_sheet

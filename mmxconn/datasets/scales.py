@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import TypedDict
 
+import cv2
 import numpy as np
 
 _SIZES_KEPT = 256
@@ -36,3 +37,20 @@ def scale_for(choices: Sequence[SourceScale], width: int, height: int) -> float:
         return np.abs(np.log(np.divide(choice["sizes"], (width, height)))).sum(axis=1).min()
 
     return min(choices, key=distance)["scale"]
+
+
+def resize_image(image: np.ndarray, width: int, height: int) -> np.ndarray:
+    """Training and testing both resize here, so that the model sees the same blur in both."""
+    if image.shape[:2] == (height, width):
+        return image
+    shrinking = width < image.shape[1]
+    interpolation = cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR
+    return cv2.resize(image, (width, height), interpolation=interpolation)
+
+
+def resize_mask(mask: np.ndarray, width: int, height: int) -> np.ndarray:
+    return cv2.resize(mask, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
+
+
+def rescaled(image: np.ndarray, scale: float) -> np.ndarray:
+    return resize_image(image, *(max(1, round(side * scale)) for side in image.shape[1::-1]))

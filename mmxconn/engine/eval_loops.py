@@ -2,6 +2,7 @@
 
 import logging
 from collections import defaultdict
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
@@ -25,6 +26,8 @@ from mmxconn.evaluation.metrics.box_scores import BoxScores, means_at_thresholds
 from mmxconn.evaluation.metrics.building import build_metric
 from mmxconn.evaluation.metrics.source_iou_metric import SourceIoUMetric
 from mmxconn.evaluation.thresholds import DEFAULT_THRESHOLD, choose_thresholds
+from mmxconn.models.detectors.multi_task import MultiTaskDetector
+from mmxconn.models.streamlining import streamlined
 from mmxconn.registry import DATASETS, LOOPS, build_in_own_scope
 
 _PREDICTED = {"det": "pred_instances", "seg": "pred_sem_seg"}
@@ -89,6 +92,18 @@ class _SourcesLoop(BaseLoop):
         self.runner.call_hook(f"before_{self.mode}")
         self.runner.call_hook(f"before_{self.mode}_epoch")
         self.runner.model.eval()
+        with self._predicting():
+            scores = self._score_sources()
+        scores = on_main_process(lambda: self._conclude(scores))
+        self.runner.call_hook(f"after_{self.mode}_epoch", metrics=scores)
+        self.runner.call_hook(f"after_{self.mode}")
+        self.results = {}
+        return scores
+
+    def _predicting(self) -> AbstractContextManager:
+        return nullcontext()
+
+    def _score_sources(self) -> dict[str, float]:
         scores: dict[str, float] = {}
         index = 0
         for name, loader in self.dataloader.items():
@@ -108,10 +123,6 @@ class _SourcesLoop(BaseLoop):
                 if twice := sorted(own.keys() & scores.keys()):
                     raise InputError(f"two metrics give {twice[0]}; give one of them a `prefix`")
                 scores |= own
-        scores = on_main_process(lambda: self._conclude(scores))
-        self.runner.call_hook(f"after_{self.mode}_epoch", metrics=scores)
-        self.runner.call_hook(f"after_{self.mode}")
-        self.results = {}
         return scores
 
     @torch.no_grad()
@@ -221,3 +232,8 @@ class MultiTaskTestLoop(_SourcesLoop):
                 for key, value in _prefixed(metric, added).items():
                     scores.setdefault(key, value)  # `DetectionRate` has its classes' IoU unrounded
         return scores
+
+    def _predicting(self) -> AbstractContextManager:
+        """As `predict` computes it, to the last bit."""
+        model = getattr(self.runner.model, "module", self.runner.model)
+        return streamlined(model) if isinstance(model, MultiTaskDetector) else nullcontext()

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+from mmdet.models import GFLHead
 from torch import Tensor
 from torchvision.ops import nms, roi_align
 
@@ -27,10 +28,10 @@ def _first(rows: Tensor, count: int, room: Tensor) -> Tensor:
 
 
 def propose(
-    head: Any, maps: Sequence[Tensor], limits: Tensor, to_output: Tensor, room: Tensor
+    head: Any, outputs: Sequence[Sequence[Tensor]], limits: Tensor, to_output: Tensor, room: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """`RPNHead.predict`. `limits` is the input's (w, h, w, h), and `to_output` scales boxes."""
-    logits, deltas = head(maps)
+    """As `RPNHead` predicts. `limits` is the input's (w, h, w, h); `to_output` scales boxes."""
+    logits, deltas = outputs
     if isinstance(head, ClasswiseRPNHead):
         logits = list(map(head.objectness, logits))
     anchors = head.prior_generator.grid_priors([each.shape[2:] for each in logits], device="cpu")
@@ -59,25 +60,78 @@ def _propose_on_level(
     rows = _best(scores, cfg.get("nms_pre", -1), room)
     deltas = deltas.permute(0, 2, 3, 1).reshape(-1, 4)
     boxes = _decode(head.bbox_coder, anchors[rows], deltas[rows], limits) * to_output
-    shorter_side = torch.minimum(boxes[:, 2] - boxes[:, 0], boxes[:, 3] - boxes[:, 1])
-    large = (shorter_side > cfg.get("min_bbox_size", -1)).nonzero()[:, 0]
+    large = _large(boxes, cfg.get("min_bbox_size", -1))
     boxes, scores = boxes[large], scores[rows][large]
     kept = nms(boxes, scores, cfg.nms.iou_threshold)
     return boxes[kept], scores[kept]
 
 
+def detect(
+    head: Any, outputs: Sequence[Sequence[Tensor]], limits: Tensor, to_output: Tensor, room: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """`BaseDenseHead.predict_by_feat`, for a head that tells the classes apart."""
+    cfg = head.test_cfg
+    priors = head.prior_generator.grid_priors([each.shape[2:] for each in outputs[0]], device="cpu")
+    levels = [
+        _detect_on_level(head, level, own, [group[level] for group in outputs], limits, room)
+        for level, own in enumerate(priors)
+    ]
+    boxes, scores, labels = map(torch.cat, zip(*levels, strict=True))
+    boxes = boxes * to_output
+    if cfg.get("min_bbox_size", -1) >= 0:
+        large = _large(boxes, cfg.min_bbox_size)
+        boxes, scores, labels = boxes[large], scores[large], labels[large]
+    return _suppressed(boxes, scores, labels, cfg, limits * to_output, room)
+
+
+def _detect_on_level(
+    head: Any, level: int, priors: Tensor, outputs: list[Tensor], limits: Tensor, room: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    cfg, logits, deltas = head.test_cfg, *(each.permute(0, 2, 3, 1) for each in outputs[:2])
+    logits, classes = logits.reshape(-1, head.cls_out_channels), head.num_classes
+    scores = (logits.sigmoid() if head.use_sigmoid_cls else logits.softmax(1)[:, :-1]).reshape(-1)
+    # Reshapes can't infer a side of an empty tensor, so the first score goes along in any case.
+    is_high = scores > cfg.get("score_thr", 0)
+    rows = torch.cat([torch.zeros(1, dtype=torch.long), is_high[1:].nonzero()[:, 0] + 1])
+    rows = rows[_best(scores[rows], cfg.get("nms_pre", -1), room)]
+    cells = torch.div(rows, classes, rounding_mode="trunc")
+    if isinstance(head, GFLHead):
+        bins = deltas.reshape(-1, 4 * (head.reg_max + 1))[cells]
+        deltas = head.integral(bins) * head.prior_generator.strides[level][0]
+        boxes = _decode(head.bbox_coder, head.anchor_center(priors[cells]), deltas, limits)
+    else:
+        boxes = _decode(head.bbox_coder, priors[cells], deltas.reshape(-1, 4)[cells], limits)
+    scores = scores[rows]
+    for centreness in outputs[2:]:
+        scores = scores * centreness.permute(0, 2, 3, 1).reshape(-1)[cells].sigmoid()
+    high = is_high[rows].nonzero()[:, 0]
+    return boxes[high], scores[high], (rows - cells * classes)[high]
+
+
+def _large(boxes: Tensor, least_side: float) -> Tensor:
+    shorter_side = torch.minimum(boxes[:, 2] - boxes[:, 0], boxes[:, 3] - boxes[:, 1])
+    return (shorter_side > least_side).nonzero()[:, 0]
+
+
+def _suppressed(
+    boxes: Tensor, scores: Tensor, labels: Tensor, cfg: Any, corner: Tensor, room: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    # Moved apart by class, boxes of different classes can't suppress each other.
+    gap = corner.max() * (0 if cfg.nms.get("class_agnostic") else 4)
+    kept = nms(boxes + labels[:, None].float() * gap, scores, cfg.nms.iou_threshold)
+    kept = _first(kept, cfg.max_per_img, room)
+    return boxes[kept], scores[kept], labels[kept]
+
+
 def classify(
     head: ChainedCascadeRoIHead,
-    maps: Tensor,
+    maps: Sequence[Tensor],
     proposals: Tensor,
     limits: Tensor,
     to_output: Tensor,
     room: Tensor,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """`ChainedCascadeRoIHead.predict`. Every stage runs on every RoI; rejection is a mask."""
-    # As in `RoIPooler`, context doesn't read an input's padding.
-    cells = (limits / head.featmap_strides[0]).ceil().long()
-    maps = maps[:, :, : cells[1], : cells[0]]
     # Reshapes can't infer a side of an empty tensor, so a RoI that is never alive goes along.
     alive = torch.cat([proposals[:, 0] == proposals[:, 0], torch.tensor([False])])
     proposals = torch.cat([proposals, limits[None] * torch.tensor([0.0, 0, 1, 1])])
@@ -88,7 +142,7 @@ def classify(
         if stage.tower is not None:
             margin = torch.cat([-sides, sides], dim=1) * (stage.context / 2)
             rois = torch.cat([proposals[:, :1] * 0, proposals + margin], dim=1)
-            pooled = roi_align(maps, rois, stage.roi_size, 1 / head.featmap_strides[0], 2, True)
+            pooled = _pooled(head, maps, rois, sides, stage.roi_size, limits)
             features = stage.chained(features, stage.tower(pooled).mean(dim=(2, 3)))
         if stage is head.stages[0]:
             deltas = head.bbox_head.fc_reg(features)
@@ -102,8 +156,17 @@ def classify(
     boxes = _decode(head.bbox_head.bbox_coder, proposals, deltas, limits) * to_output
     scores = (torch.as_tensor(logits).softmax(dim=1)[:, :-1] * alive[:, None].float()).reshape(-1)
     rows = (scores > max(cfg.score_thr, 0)).nonzero()[:, 0]
-    boxes, scores, labels = boxes[rows], scores[rows], rows % classes
-    # Moved apart by class, boxes of different classes can't suppress each other.
-    apart = boxes + labels[:, None].float() * (limits * to_output).max() * 4
-    kept = _first(nms(apart, scores, cfg.nms.iou_threshold), cfg.max_per_img, room)
-    return boxes[kept], scores[kept], labels[kept]
+    return _suppressed(boxes[rows], scores[rows], rows % classes, cfg, limits * to_output, room)
+
+
+def _pooled(
+    head: Any, maps: Sequence[Tensor], rois: Tensor, sides: Tensor, size: Any, limits: Tensor
+) -> Tensor:
+    """As `RoIPooler`: from the map that suits the `sides`, and without the input's padding."""
+    scale, pooled = (sides[:, 0] * sides[:, 1]).sqrt() / head.finest_scale + 1e-6, None
+    for level, (own, stride) in enumerate(zip(maps, head.featmap_strides, strict=False)):
+        cells = (limits / stride).ceil().long()
+        bins = roi_align(own[:, :, : cells[1], : cells[0]], rois, size, 1 / stride, 2, True)
+        suits = (scale >= 2**level)[:, None, None, None]
+        pooled = bins if pooled is None else torch.where(suits, bins, pooled)
+    return pooled

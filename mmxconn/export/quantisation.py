@@ -1,73 +1,57 @@
-"""Static int8 quantisation of an exported file, with ONNX Runtime's own tools."""
+"""Static int8 quantisation of a network's graph, with ONNX Runtime's own tools."""
 
-import re
+import copy
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mmxconn.datasets.formats.images import read_image
-from mmxconn.datasets.formats.media import VIDEO_SUFFIXES, find_media
-from mmxconn.datasets.subsample import evenly_spaced
-from mmxconn.errors import InputError
-from mmxconn.export.graph import ExportGraph
 from mmxconn.inference.extras import import_extra
 from mmxconn.quiet import only_errors_logged
 
-_CALIBRATION_IMAGES, _CALIBRATION_SIDE = 32, 768
-# The bulk of the work. Decoding, normalisation layers and the heads' last layers stay fp32.
-# The exporter numbers a module's second call.
-_QUANTISED = re.compile(r"/(backbone(_\d+)?/|neck/|rpn_head/rpn_conv|bottleneck/conv)")
+_QUANTISED = ("Conv", "Relu", "Add", "MaxPool")
 
 
-def calibration_files(inputs: Sequence[Path]) -> list[Path]:
-    found = [path for each in inputs for path in find_media(each)]
-    images = [path for path in found if path.suffix.lower() not in VIDEO_SUFFIXES]
-    if inputs and not images:
-        raise InputError(f"{', '.join(map(str, inputs))}: no images to calibrate on")
-    return evenly_spaced(images, _CALIBRATION_IMAGES)
-
-
-def middle(image: np.ndarray, scale: float) -> np.ndarray:
-    """As much of the image as calibration has the memory for, at that scale."""
-    side = round(_CALIBRATION_SIDE / scale)
-    top, left = (max(0, (length - side) // 2) for length in image.shape[:2])
-    return image[top : top + side, left : left + side].copy()
-
-
-def _feed(graph: ExportGraph, path: Path) -> dict[str, np.ndarray]:
-    """Each pass sees the image at the scale that the whole of it would get."""
-    image = read_image(path, pixel_range=graph.info.pixel_range)
-    crops = [middle(image, *graph.info.passes(tasks, image.shape)) for tasks in graph.passes]
-    return graph.named_inputs(crops, image.shape)
-
-
-def quantise(traced: Path, target: Path, graph: ExportGraph, images: Sequence[Path]) -> None:
+def quantised(network: Any, images: Sequence[np.ndarray]) -> Any:
     """The images set the range of each layer's values."""
     onnx, quantization = import_extra("onnx"), import_extra("onnxruntime.quantization")
-    feeds = (_feed(graph, path) for path in images)
+    feeds = ({network.graph.input[0].name: image} for image in images)
 
     class Reader(quantization.CalibrationDataReader):  # type: ignore[name-defined]
         def get_next(self) -> dict | None:
             return next(feeds, None)
 
-    model = onnx.load(traced)
+    model = copy.deepcopy(network)
     _separate_twin_weights(model.graph)
-    nodes = model.graph.node
-    with only_errors_logged():  # it advises a pre-processing that this graph doesn't need
+    # It advises a pre-processing that this graph doesn't need.
+    with only_errors_logged(), tempfile.TemporaryDirectory() as folder:
         quantization.quantize_static(
             model,
-            target,
+            file := Path(folder, "network.onnx"),
             Reader(),
             quant_format=quantization.QuantFormat.QDQ,
-            op_types_to_quantize=["Conv", "Relu", "Add", "MaxPool"],
-            nodes_to_quantize=[n.name for n in nodes if _QUANTISED.search(n.name)],
+            op_types_to_quantize=list(_QUANTISED),
+            nodes_to_quantize=[node.name for node in _inner_nodes(model.graph)],
             per_channel=True,
             reduce_range=True,  # full 8-bit weights overflow on x86 CPUs that lack VNNI
             activation_type=quantization.QuantType.QUInt8,
             weight_type=quantization.QuantType.QInt8,
         )
+        return onnx.load(file)
+
+
+def _inner_nodes(graph: Any) -> list:
+    """Those between two convolutions, and all but the last ones, whose outputs are the results."""
+    needed, inner = set(), []
+    for node in reversed(graph.node):
+        is_needed = not needed.isdisjoint(node.output)
+        if is_needed or node.op_type == "Conv":
+            needed.update(node.input)
+        if is_needed and node.op_type in _QUANTISED:
+            inner.append(node)
+    return inner
 
 
 def _separate_twin_weights(graph: Any) -> None:

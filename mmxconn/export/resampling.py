@@ -1,5 +1,6 @@
 """Pooling and resizing that export for any input size."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -56,30 +57,42 @@ class CeilPool(nn.Module):
         return _CeilPoolOperator.apply(x)
 
 
-def _overlaps(old: Tensor | int, new: Tensor) -> Tensor:
-    pixel, target = _count(old) * new, _count(new)[:, None] * old
-    return F.relu((torch.minimum(pixel + new, target + old) - torch.maximum(pixel, target)).float())
+def _shrunk(image: Tensor, axis: int, new: Tensor, most: int) -> Tensor:
+    """Each new pixel is the mean of what it covers, which is parts of `most` old ones at most."""
+    old: Any = image.shape[axis]
+    start = _count(new) * old  # in units of which an old pixel has `new`, and a new one `old`
+    first, parts = (start / new).floor(), []
+    for pixel in (first + offset for offset in range(most)):
+        overlap = torch.minimum((pixel + 1) * new, start + old) - torch.maximum(pixel * new, start)
+        weights = F.relu((overlap / old).float()).reshape(-1, *[1] * (2 - axis))
+        within = torch.minimum(pixel, pixel * 0 + old - 1).long()
+        parts.append(image.index_select(axis, within).float() * weights)
+    return sum(parts[1:], parts[0])
 
 
 def rescale(image: Tensor, scales: Sequence[float], choice: Tensor | int = 0) -> Tensor:
-    """What `rescaled` does to a (1, 3, H, W) image at `scales[choice]`, within one grey level."""
+    """What `rescaled` does to an (H, W, 3) image at `scales[choice]`, within one grey level."""
     if set(scales) == {1}:
         return image
-    old: Any = image.shape[2], image.shape[3]
+    old: Any = image.shape[0], image.shape[1]
     factor = torch.tensor(scales, dtype=torch.double)[choice]
-    size: Any = [(factor * side).round().long().clamp(min=1) for side in old]
     # A graph can't branch on the choice, so it shrinks and then enlarges. One of them does nothing.
     if min(scales) < 1:
-        smaller = [(factor.clamp(max=1) * side).round().long().clamp(min=1) for side in old]
-        image = _averaged(image, *map(_overlaps, old, smaller))
+        # Rounding the new side down makes a pixel cover more: up to half as much again, if it is 1.
+        most = math.ceil(1.5 / min(scales))
+        for axis, side in enumerate(old):
+            new = (factor.clamp(max=1) * side).round().clamp(min=1)
+            image = _shrunk(image, axis, new, most + 1)
     if max(scales) > 1:
-        image = F.interpolate(image, size, mode="bilinear")
+        size: Any = [(factor * side).round().long().clamp(min=1) for side in old]
+        planes = F.interpolate(image.permute(2, 0, 1)[None].float(), size, mode="bilinear")
+        image = planes[0].permute(1, 2, 0)
     # Halves are common here. The nudge has every runtime round them up, as OpenCV mostly does.
-    return (image + 0.01).round()
+    return (image + 0.51).to(torch.uint8)
 
 
 def closest_source(choices: Sequence[SourceScale], shape: Tensor) -> Tensor:
-    """The index of the choice that `scale_for` takes for an image of this (H, W, 3) shape."""
+    """The index of the choice that `scale_for` takes for an image of this height and width."""
     sizes = torch.tensor([size[::-1] for each in choices for size in each["sizes"]]).double()
     owners = torch.tensor([index for index, each in enumerate(choices) for _ in each["sizes"]])
     return owners[(sizes / shape[:2].double()).log().abs().sum(dim=1).argmin()]

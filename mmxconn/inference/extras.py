@@ -2,16 +2,17 @@
 
 import importlib
 import os
+import sys
 from types import ModuleType
 
 from mmxconn.errors import InputError
 
-# Both runtimes report their use to their makers, from the moment that they are imported.
-_NO_TELEMETRY = {"ORT_DISABLE_TELEMETRY": "1", "OPENVINO_TELEMETRY_OPTOUT": "1"}
-
 
 def import_extra(name: str) -> ModuleType:
-    os.environ.update(_NO_TELEMETRY)
+    # Both engines report their use to their makers, from the moment that they are imported.
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    if name == "openvino":  # without this package it reports nothing, whatever its release
+        sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
     try:
         return importlib.import_module(name)
     except ImportError as error:

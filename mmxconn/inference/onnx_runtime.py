@@ -1,31 +1,48 @@
 """Runs an exported file. Loads no torch."""
 
-import os
-import re
 from collections.abc import Collection
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from mmxconn.errors import InputError
+from mmxconn.inference import engines
 from mmxconn.inference.extras import import_extra
 from mmxconn.inference.model_info import ModelInfo
 from mmxconn.inference.prediction import Prediction
+from mmxconn.inference.staged_file import StagedFile
+from mmxconn.inference.stages import OUTPUTS, Stages
 
-OUTPUTS = {"det": ("boxes", "scores", "labels"), "seg": ("label_map",)}
-# The graph doesn't tile, and at full width takes about 1.3 GB for each megapixel.
-MAX_SCALED_PIXELS = 10**7
-_MAX_LOGITS = 2 * 10**9  # it also holds every class's score for every pixel of the original
+# The whole graph doesn't tile, and for VGG takes about 1.3 GB for each megapixel.
+_MAX_SCALED_PIXELS = 10**7
+_MAX_LOGITS = 2 * 10**9  # the first release's holds every class's score for every pixel
 
 
 class OnnxRuntime:
+    """The `engine` computes the network. Boxes and labels are always ONNX Runtime's, in fp32.
+
+    Attributes:
+        staged: None for a file of the first release, which only runs whole.
+    """
+
     def __init__(
-        self, path: Path, *, scale: float | None = None, device: str | None = None
+        self,
+        path: Path,
+        *,
+        scale: float | None = None,
+        device: str | None = None,
+        precision: str | None = None,
+        engine: str | None = None,
     ) -> None:
         self._path, self._device = path, str(device or "cpu")
-        whole = self._session_of(str(path))
-        metadata = whole.get_modelmeta().custom_metadata_map
+        self._onnx = import_extra("onnx")
+        try:
+            self._model = self._onnx.load(path, load_external_data=False)
+        except Exception as error:  # protobuf's, or the file system's
+            raise InputError(f"{path}: not a readable ONNX file: {error}") from error
+        metadata = {entry.key: entry.value for entry in self._model.metadata_props}
         if "mmxconn_version" not in metadata:
             raise InputError(f"{path}: not a file that mmxconn exported")
         self.info = ModelInfo.from_metadata(metadata)
@@ -33,50 +50,54 @@ class OnnxRuntime:
             raise InputError(
                 f"{path}: has the scale {self.info.scale}; export again with --scale {scale}"
             )
-        self._sessions = {frozenset(self.info.classes): whole}
+        self._precision, self._part = precision or "fp32", cache(self._session)
+        in_onnx_runtime = partial(self._part, engines.ONNX_RUNTIME)
+        self.staged, self.engine = None, engines.ONNX_RUNTIME
+        if "stages" in metadata:
+            self.engine = engines.choose_engine(engine, self._device)
+            self.staged = StagedFile(
+                self.info,
+                Stages.from_json(metadata["stages"]),
+                network=partial(self._part, self.engine),
+                ending=in_onnx_runtime,
+            )
+        elif engine not in (None, self.engine):
+            raise InputError(f"{path}: is of an earlier release; export again to use {engine}")
+        if self.engine != engines.OPENVINO:
+            engines.check_device(self._device)
+            if self._precision not in ("fp32", "auto"):
+                raise InputError(f"{path}: ONNX Runtime computes it as it is, not in {precision}")
 
     def __call__(self, image: np.ndarray, tasks: Collection[str]) -> Prediction:
+        """`image` is 8-bit BGR."""
+        return (self.staged or self.whole)(image, tasks)
+
+    def whole(self, image: np.ndarray, tasks: Collection[str]) -> Prediction:
+        """As a program without mmxconn runs it."""
         height, width = image.shape[:2]
         scale = max(self.info.passes(tasks, image.shape))
         logits = len(self.info.classes["seg"]) if "seg" in tasks else 1
-        if height * width > (limit := min(MAX_SCALED_PIXELS / scale**2, _MAX_LOGITS / logits)):
+        if height * width > (limit := min(_MAX_SCALED_PIXELS / scale**2, _MAX_LOGITS / logits)):
             raise InputError(
                 f"{width}x{height} is over this exported model's limit of {limit:,.0f} pixels; "
-                "the checkpoint can tile it"
+                "export it again, and it will tile"
             )
-        names = [name for task in tasks for name in OUTPUTS[task]]
-        if (key := frozenset(tasks)) not in self._sessions:
-            # ONNX Runtime runs every node, whichever outputs are asked for.
-            onnx = import_extra("onnx")
-            part = onnx.utils.Extractor(onnx.load(self._path)).extract_model(["image"], names)
-            self._sessions[key] = self._session_of(part.SerializeToString())
-        values = self._sessions[key].run(names, {"image": np.ascontiguousarray(image[..., ::-1])})
+        names = tuple(name for task in tasks for name in OUTPUTS[task])
+        session = self._part(engines.ONNX_RUNTIME, ("image",), names)
+        values = session({"image": np.ascontiguousarray(image[..., ::-1])})
         return Prediction(**dict(zip(names, values, strict=True)))
 
-    def _session_of(self, model: str | bytes) -> Any:
-        onnxruntime = import_extra("onnxruntime")
-        provider, settings = _provider(self._device, onnxruntime.get_available_providers())
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = int(os.environ.get("OMP_NUM_THREADS", 0))
+    def _session(
+        self, engine: str, inputs: tuple[str, ...], outputs: tuple[str, ...]
+    ) -> engines.Session:
+        """Engines run every node that they are given, whichever outputs are asked for."""
         try:
-            session = onnxruntime.InferenceSession(model, options, [(provider, settings)])
-        except Exception as error:  # its error types have no common base
-            raise InputError(f"{self._path}: not a readable ONNX file: {error}") from error
-        # It goes on with the CPU where a provider fails, at the start or during a run.
-        if provider not in session.get_providers():
-            raise InputError(f"ONNX Runtime could not start on the device {self._device!r}")
-        session.disable_fallback()
-        return session
-
-
-def _provider(device: str, available: list[str]) -> tuple[str, dict]:
-    if device == "cpu":
-        return "CPUExecutionProvider", {}
-    if not (cuda := re.fullmatch(r"cuda(?::(\d+))?", device)):
-        raise InputError(f"an ONNX file runs on cpu, cuda or cuda:N, not on the device {device!r}")
-    if "CUDAExecutionProvider" not in available:
-        raise InputError(
-            f"this ONNX Runtime lacks the device {device!r}; install onnxruntime-gpu in its "
-            "place, or use the CPU"
-        )
-    return "CUDAExecutionProvider", dict(device_id=int(cuda[1] or 0))
+            cutter: Any = self._onnx.utils.Extractor(self._model)
+            part = cutter.extract_model(list(inputs), list(outputs)).SerializeToString()
+            if engine == engines.OPENVINO:
+                return engines.openvino_session(part, self._precision)
+            return engines.onnx_runtime_session(part, self._device)
+        except InputError:
+            raise
+        except Exception as error:  # their error types have no common base
+            raise InputError(f"{self._path}: {engine} cannot load it: {error}") from error

@@ -9,10 +9,11 @@ import torch
 from mmdet.structures import DetDataSample
 
 from mmxconn.compat.devices import choose_device
-from mmxconn.datasets.transforms.rescale import rescaled
+from mmxconn.datasets.scales import rescaled
 from mmxconn.engine.allocator import release_gaps, reuse_freed_memory
 from mmxconn.inference.prediction import Prediction
 from mmxconn.inference.stored_model import load_model
+from mmxconn.models.streamlining import streamline
 
 
 class TorchRuntime:
@@ -31,6 +32,7 @@ class TorchRuntime:
         self.info = stored.at_scale(scale)
         self.model.to(choose_device(device))
         reuse_freed_memory()
+        streamline(self.model)
         self._calls = count(1)
 
     def __call__(

@@ -1,8 +1,11 @@
 import json
+import os
 import re
 import subprocess
 import sys
 from dataclasses import replace
+from importlib.util import find_spec
+from itertools import cycle
 
 import numpy as np
 import pytest
@@ -12,15 +15,18 @@ from scipy.optimize import linear_sum_assignment
 
 from mmxconn.apis import MultiTaskInferencer
 from mmxconn.apis.export import export
-from mmxconn.datasets.scales import only_scale, scale_for
+from mmxconn.datasets.scales import only_scale, rescaled, scale_for
 from mmxconn.datasets.synthetic.streets import StreetScene
-from mmxconn.datasets.transforms.rescale import rescaled
+from mmxconn.datasets.tiling import Tiling
 from mmxconn.engine.checkpoints import open_checkpoint
 from mmxconn.errors import InputError
 from mmxconn.export.resampling import MatrixAdaptivePool, closest_source, rescale
+from mmxconn.inference.engines import openvino_session
+from mmxconn.inference.onnx_runtime import OnnxRuntime
+from mmxconn.inference.prediction import Prediction
 from mmxconn.inference.stored_model import load_model
 from mmxconn.registry import MODELS
-from tests.heads import CLASSES, RPN_ALONE, SEGMENTERS, settings_with
+from tests.heads import CLASSES, DENSE, DETECTORS, RPN_ALONE, SEGMENTERS, settings_with
 from tests.processes import Tool
 from tests.tiny_model import REPO, batch, sample
 
@@ -46,8 +52,10 @@ def assert_same(found, expected):
 def assert_agree(exported, checkpoint, sizes, scale=1):
     runs = [MultiTaskInferencer(p, scale=scale, precision="fp32") for p in (exported, checkpoint)]
     pairs = [tuple(run.predict(scene(*size)) for run in runs) for size in sizes]
-    for pair in pairs:
-        assert_same(*pair)
+    whole = OnnxRuntime(exported).whole
+    for size, (found, expected) in zip(sizes, pairs, strict=True):
+        assert_same(found, expected)
+        assert_same(whole(scene(*size), ["det", "seg"]), expected)
     return pairs
 
 
@@ -72,9 +80,8 @@ def test_resampling_equals_torchs_pooling_and_opencvs_resizing(seed):
         torch.testing.assert_close(MatrixAdaptivePool(bins)(x), torch.nn.AdaptiveAvgPool2d(bins)(x))
     image, scale = scene(width + 30, height + 30), [0.5, 0.707, 0.23, 1.5][seed % 4]
     expected = rescaled(image, scale)
-    pixels = torch.tensor(image).permute(2, 0, 1)[None].float()
     for scales in ([scale], [scale, 0.3, 2]):
-        assert np.abs(rescale(pixels, scales)[0].permute(1, 2, 0).numpy() - expected).max() <= 1
+        assert np.abs(rescale(torch.tensor(image), scales).int().numpy() - expected).max() <= 1
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -83,7 +90,7 @@ def test_the_graph_chooses_a_scale_by_the_rule_of_a_test(seed):
     choices = [dict(scale=n, sizes=random.integers(1, 4000, (n + 1, 2)).tolist()) for n in range(3)]
     choices.append({**choices[1], "scale": 3})  # a tie
     for width, height in random.integers(1, 5000, (30, 2)).tolist():
-        chosen = closest_source(choices, torch.tensor([height, width, 3]))
+        chosen = closest_source(choices, torch.tensor([height, width]))
         assert chosen == scale_for(choices, width, height)
 
 
@@ -96,11 +103,8 @@ def test_one_file_gives_pytorchs_outputs_at_any_size(exported, checkpoint):
         MultiTaskInferencer(exported, scale=0.3)
 
 
-def test_a_large_image_has_room_for_more_boxes_as_in_a_test(exported):
-    run = MultiTaskInferencer(exported)
-    assert len(run.predict(scene(2100, 1100), "det").boxes) == 2 * 20
-    with pytest.raises(InputError, match="limit of 10,000,000 pixels; the checkpoint can tile it"):
-        run.predict(np.zeros((2501, 4000, 3), np.uint8))
+def test_run_whole_a_large_image_has_room_for_more_boxes_as_in_a_test(exported):
+    assert len(OnnxRuntime(exported).whole(scene(2100, 1100), ["det"]).boxes) == 2 * 20
 
 
 def test_a_file_of_the_first_release_still_runs(exported, checkpoint, tmp_path):
@@ -222,7 +226,7 @@ def test_an_fpn_exports_for_any_size(pyramid, streets, tmp_path):
     export(path, tmp_path / "int8.onnx", int8_images=[streets / "cityscapes/leftImg8bit/val"])
     weights = onnx.load(tmp_path / "int8.onnx").graph.initializer
     kernels = [w.name for w in weights if w.data_type == onnx.TensorProto.INT8 and len(w.dims) == 4]
-    assert sum(name.startswith("neck.") for name in kernels) == 8
+    assert sum(".neck." in name for name in kernels) == 8
 
 
 def test_an_export_that_differs_is_not_saved(checkpoint, tmp_path, monkeypatch):
@@ -245,8 +249,8 @@ def test_int8_quantises_the_convolutions(checkpoint, streets, tmp_path):
     is_int8 = [
         makers.get(n.input[1]) == "DequantizeLinear" for n in graph.node if n.op_type == "Conv"
     ]
-    # The tasks differ in scale, so each has a pass. Four poolings and three last layers stay fp32.
-    assert is_int8.count(False) == 4 + 3 and is_int8.count(True) > 2 * 26
+    # The tasks differ in scale, so each has a pass. The three last layers stay fp32.
+    assert is_int8.count(False) == 3 and is_int8.count(True) > 2 * 26
     assert MultiTaskInferencer(out).predict(scene(70, 50)).label_map.shape == (50, 70)
 
 
@@ -274,14 +278,57 @@ def test_an_exported_file_pads_to_the_size_divisor(checkpoint, tmp_path):
     assert_agree(tmp_path / "padding.onnx", tmp_path / "padding.pth", [(97, 75), (128, 64)])
 
 
-@pytest.mark.parametrize("head", ["FPNHead", "SegformerHead"])
-def test_a_head_on_several_maps_exports_for_any_size(head, checkpoint, tmp_path):
-    classes = dict(det=["person"], seg=CLASSES["seg"])
-    settings = settings_with(RPN_ALONE, SEGMENTERS[head], classes=classes)
+def random_checkpoint(checkpoint, path, *parts, boxes=("person",), **changes):
+    classes = dict(det=list(boxes), seg=CLASSES["seg"])
+    settings = settings_with(*parts, classes=classes, **changes)
     meta = {**open_checkpoint(checkpoint)["meta"], "model": settings, "classes": classes}
     torch.manual_seed(0)
-    weights = MODELS.build(settings).state_dict()
-    torch.save(dict(meta=meta, state_dict=weights), path := tmp_path / "model.pth")
+    torch.save(dict(meta=meta, state_dict=MODELS.build(settings).state_dict()), path)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("detector", "segmenter"),
+    [
+        *zip(DENSE, cycle(["FPNHead", "SegformerHead"])),
+        ("ChainedCascadeRoIHead", "FCNHead"),
+    ],
+)
+def test_heads_on_several_maps_export_for_any_size(detector, segmenter, checkpoint, tmp_path):
+    parts = DETECTORS[detector], SEGMENTERS[segmenter]
+    path = random_checkpoint(checkpoint, tmp_path / "model.pth", *parts, boxes=CLASSES["det"])
     export(path, tmp_path / "model.onnx", scale=1)
     ((found, _),) = assert_agree(tmp_path / "model.onnx", path, [(211, 123)])
-    assert len(np.unique(found.label_map)) > 1
+    assert len(np.unique(found.label_map)) > 1 and len(found.boxes)
+
+
+def test_an_exported_file_tiles_as_its_checkpoint_does(checkpoint, tmp_path, monkeypatch):
+    tiling = dict(max_pixels=128**2, size=256, overlap=128)
+    parts = RPN_ALONE, SEGMENTERS["PSPHead"]  # whose labels depend on where the tiles lie
+    path = random_checkpoint(checkpoint, tmp_path / "a.pth", *parts, tiling=tiling, size_divisor=32)
+    export(path, out := tmp_path / "a.onnx", scale=0.75)
+    monkeypatch.setattr(Tiling, "regions", lambda _, size: Tiling(size=512).tiles(size))
+    monkeypatch.setattr("mmxconn.inference.staged_file._VALUES_AT_ONCE", 10**5)
+    image = scene(910, 130)
+    expected = MultiTaskInferencer(path, scale=0.75).predict(image)
+    assert len(expected.boxes) > 40
+    assert_same(MultiTaskInferencer(out).predict(image), expected)
+    assert_same(MultiTaskInferencer(out, engine="onnxruntime").predict(image), expected)
+
+
+def test_openvino_runs_the_whole_file_and_reports_to_no_one(exported, checkpoint):
+    if not find_spec("openvino"):
+        pytest.skip("OpenVINO is not installed")
+    assert OnnxRuntime(exported).engine == "openvino"
+    session, image = openvino_session(exported.read_bytes()), scene(120, 80)
+    values = session({"image": image[..., ::-1].copy()})
+    found = Prediction(**dict(zip(("boxes", "scores", "labels", "label_map"), values, strict=True)))
+    assert_same(found, MultiTaskInferencer(checkpoint, scale=1, precision="fp32").predict(image))
+    assert sys.modules["openvino_telemetry"] is None and os.environ["ORT_DISABLE_TELEMETRY"] == "1"
+
+
+def test_a_setting_that_would_do_nothing_is_refused(exported, checkpoint):
+    with pytest.raises(InputError, match="only those have an engine"):
+        MultiTaskInferencer(checkpoint, engine="openvino")
+    with pytest.raises(InputError, match="not in bf16"):
+        MultiTaskInferencer(exported, engine="onnxruntime", precision="bf16")

@@ -11,7 +11,7 @@ from mmxconn.datasets.formats.images import read_image
 from mmxconn.datasets.formats.reduction import Reduction
 from mmxconn.datasets.frame_cache import FrameCache
 from mmxconn.datasets.made_labels import write_index
-from mmxconn.datasets.transforms.rescale import rescaled
+from mmxconn.datasets.scales import rescaled
 from mmxconn.errors import InputError
 from tests.own_data import box_source, own_config
 from tests.processes import assert_same_weights

@@ -45,7 +45,8 @@ def test_a_crowd_is_matched_in_parts(head, monkeypatch):
 
 @torch.no_grad()
 def test_a_large_image_costs_a_byte_a_pixel(monkeypatch):
-    monkeypatch.setattr("mmxconn.models.branches.label_map._PIXELS_AT_ONCE", 2**18)
+    monkeypatch.setattr("mmxconn.models.branches.label_map._INT64_PIXELS", 2**18)
+    monkeypatch.setattr("mmxconn.models.branches.label_map._VALUES_AT_ONCE", 2**17)
     tiling = dict(max_pixels=256**2, size=256, overlap=64, grid=32)
     model = model_with(DETECTORS["ChainedCascadeRoIHead"], SEGMENTERS["FCNHead"], tiling=tiling)
     data = batch(sample(size=(900, 1200)))
@@ -73,7 +74,7 @@ def test_iou_of_a_large_image_is_counted_in_parts(monkeypatch):
 )
 def test_work_in_parts_and_unknown_classes_mix_no_devices(head, monkeypatch):
     monkeypatch.setattr("mmxconn.compat.assigner._PAIRS_AT_ONCE", 100)
-    monkeypatch.setattr("mmxconn.models.branches.label_map._PIXELS_AT_ONCE", 2**14)
+    monkeypatch.setattr("mmxconn.models.branches.label_map._VALUES_AT_ONCE", 2**14)
     tiling = dict(max_pixels=64**2, size=128, overlap=64, grid=32)
     parts = DETECTORS[head], SEGMENTERS["FCNHead"]
     model = model_with(*parts, tiling=tiling, partly_labelled_classes=True)

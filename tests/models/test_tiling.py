@@ -1,10 +1,12 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
 
+from mmxconn.datasets.tiling import BLENDED, Tiling
 from mmxconn.models.branches.label_map import label_map
-from mmxconn.models.detectors.tiling import BLENDED, Tiling
 from tests.heads import DETECTORS, SEGMENTERS, model_with
 from tests.tiny_model import batch, build_model, sample
 
@@ -63,23 +65,18 @@ def test_tiled_boxes_equal_whole_image_boxes_and_take_one_pass():
     assert results[1].pred_sem_seg.data.shape == (1, 650, 700)
 
 
-def test_label_map_in_chunks_equals_a_plain_argmax(monkeypatch):
+@pytest.mark.parametrize("seed", range(16))
+def test_a_label_map_is_the_best_class_of_the_resized_logits(seed, monkeypatch):
     monkeypatch.setattr("mmxconn.models.branches.label_map._VALUES_AT_ONCE", 9000)
-    logits = torch.randn(7, 6, 5)
-    resized = logits[None]
-    for size in (sizes := [(45, 38), (60, 70)]):
-        resized = F.interpolate(resized, size, mode="bilinear")
-    assert torch.equal(label_map(logits, sizes, False), resized.argmax(dim=1))
-
-
-@pytest.mark.parametrize("align_corners", [False, True])
-@pytest.mark.parametrize("sizes", [[(45, 38), (131, 70)], [(60, 70), (60, 70)], [(90, 70), (7, 9)]])
-def test_label_map_in_bands_equals_a_plain_argmax(sizes, align_corners, monkeypatch):
-    logits = torch.randn(7, 6, 5, generator=torch.Generator().manual_seed(0))
-    whole = label_map(logits, sizes, align_corners)
-    monkeypatch.setattr("mmxconn.models.branches.label_map._PIXELS_AT_ONCE", 3000)
-    banded = label_map(logits, sizes, align_corners)
-    assert banded.dtype == torch.uint8 and torch.equal(banded.long(), whole)
+    torch.manual_seed(seed)
+    logits, corners, least = 3 * torch.randn(7, *torch.randint(1, 9, (2,))), seed % 2, seed % 3 / 3
+    size, original = torch.randint(9, 90, (2, 2)).tolist()
+    original, padded = original if seed < 12 else size, [side + -side % 8 for side in size]
+    resize = partial(F.interpolate, mode="bilinear", align_corners=bool(corners))
+    resized = resize(resize(logits[None], padded)[..., : size[0], : size[1]], original)
+    probability, best = resized.softmax(dim=1).max(dim=1)
+    found = label_map(logits, [size, original], bool(corners), least, padded)
+    assert torch.equal(found, best.masked_fill(probability < least, 255))
 
 
 @torch.no_grad()

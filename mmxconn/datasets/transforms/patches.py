@@ -8,7 +8,7 @@ from mmcv.transforms import BaseTransform
 
 from mmxconn.datasets.formats.masks import IGNORED
 from mmxconn.datasets.large_frames import reduction_factor
-from mmxconn.datasets.transforms.rescale import resize_image, resize_mask
+from mmxconn.datasets.scales import resize_image, resize_mask
 from mmxconn.errors import InputError
 from mmxconn.registry import TRANSFORMS
 

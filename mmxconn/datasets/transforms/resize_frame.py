@@ -4,7 +4,7 @@ import numpy as np
 from mmdet.datasets.transforms import Resize
 
 from mmxconn.datasets.large_frames import reduction_factor
-from mmxconn.datasets.transforms.rescale import rescaled, resize_mask
+from mmxconn.datasets.scales import rescaled, resize_mask
 from mmxconn.registry import TRANSFORMS
 
 

@@ -38,12 +38,15 @@ class Branch(ABC):
     def outputs(self, features: Maps, run: Run) -> dict[str, Any]:
         """The maps that `predict` needs, in the form that `Tiling` can put together."""
 
-    def unpadded(
-        self, outputs: dict[str, Any], padded: Sequence[int], size: Sequence[int]
-    ) -> dict[str, Any]:
-        """The `outputs` of images of `size` that were `padded`, as `predict` needs them."""
-        return outputs
-
     @abstractmethod
-    def predict(self, outputs: dict[str, Any], samples: Samples, images: int = 1) -> None:
-        """Add the results to `samples`, each of which is as large as `images` ordinary ones."""
+    def predict(
+        self,
+        outputs: dict[str, Any],
+        samples: Samples,
+        images: int = 1,
+        padded: Sequence[int] | None = None,
+    ) -> None:
+        """Add the results to `samples`, each of which is as large as `images` ordinary ones.
+
+        If the outputs cover padding too, `padded` is the size with that.
+        """

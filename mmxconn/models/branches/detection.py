@@ -168,7 +168,13 @@ class DetectionBranch(Branch):
         dense = {"dense": to_fp32(run(self.rpn_head, features))}
         return dense if self.roi_head is None else {**dense, "features": [features]}
 
-    def predict(self, outputs: dict[str, Any], samples: Samples, images: int = 1) -> None:
+    def predict(
+        self,
+        outputs: dict[str, Any],
+        samples: Samples,
+        images: int = 1,
+        padded: Sequence[int] | None = None,
+    ) -> None:
         with self.room_for(images):
             found = self.rpn_head.predict_by_feat(
                 *outputs["dense"],

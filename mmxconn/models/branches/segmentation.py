@@ -95,19 +95,17 @@ class SegmentationBranch(Branch):
     def outputs(self, features: Maps, run: Run) -> dict[str, Any]:
         return {"logits": [[class_logits(self.head, run(self.head, features)).float()]]}
 
-    def unpadded(
-        self, outputs: dict[str, Any], padded: Sequence[int], size: Sequence[int]
-    ) -> dict[str, Any]:
-        if padded == size:
-            return outputs
-        ((logits,),) = outputs["logits"]
-        corners = self.head.align_corners
-        logits = F.interpolate(logits, tuple(padded), mode="bilinear", align_corners=corners)
-        return {"logits": [[logits[..., : size[0], : size[1]]]]}
-
-    def predict(self, outputs: dict[str, Any], samples: Samples, images: int = 1) -> None:
+    def predict(
+        self,
+        outputs: dict[str, Any],
+        samples: Samples,
+        images: int = 1,
+        padded: Sequence[int] | None = None,
+    ) -> None:
         for sample, logits in zip(samples, outputs["logits"][0][0], strict=True):
             # To the input's size and then the original's, as mmseg does, to get its labels.
             sizes = [tuple(sample.img_shape[:2]), tuple(sample.ori_shape[:2])]
-            labels = label_map(logits, sizes, self.head.align_corners, self.least_probability)
+            labels = label_map(
+                logits, sizes, self.head.align_corners, self.least_probability, padded
+            )
             sample.pred_sem_seg = PixelData(data=labels)

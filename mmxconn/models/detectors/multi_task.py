@@ -13,13 +13,13 @@ from mmengine.model import BaseModel
 from torch import Tensor
 
 from mmxconn.compat.tf32 import backward_without_tf32, without_tf32
+from mmxconn.datasets.tiling import Outputs, Tiling
 from mmxconn.errors import InputError
 from mmxconn.models.backbones.protocol import Maps
 from mmxconn.models.branches.branch import Branch, Samples
 from mmxconn.models.branches.detection import DetectionBranch
 from mmxconn.models.branches.segmentation import SegmentationBranch
 from mmxconn.models.detectors.large_images import predict_in_tiles
-from mmxconn.models.detectors.tiling import Outputs, Tiling
 from mmxconn.models.precision import compute_dtype, run_in_precision, to_fp32
 from mmxconn.registry import MODELS, build_in_own_scope
 
@@ -155,6 +155,15 @@ class MultiTaskDetector(BaseModel):
         maps = run(self.backbone, inputs.contiguous(memory_format=self.memory_format), tasks)
         return {task: self.branches[task].features(maps[task], run) for task in tasks}
 
+    def plain_outputs(self, inputs: Tensor, tasks: Collection[str]) -> dict[str, Outputs]:
+        """Each task's maps before any decoding, computed without mixed precision."""
+
+        def run(layers: Any, maps: Maps) -> Any:
+            return layers(maps)
+
+        maps, branches = self.backbone(inputs, tasks), self.branches
+        return {t: branches[t].outputs(branches[t].features(maps[t], run), run) for t in tasks}
+
     def _run(self, layers: Any, maps: Maps) -> Any:
         return run_in_precision(self.precision, maps[0].device, layers, maps)
 
@@ -194,10 +203,11 @@ class MultiTaskDetector(BaseModel):
             rows_by_shape[tuple(sample.img_shape[:2])].append(row)
         for (height, width), rows in rows_by_shape.items():
             if height * width <= self.tiling.max_pixels:
-                outputs = self._outputs(inputs[rows, :, :height, :width], tasks)
+                own = inputs if len(rows) == len(inputs) else inputs[rows]
+                outputs = self._outputs(own[:, :, :height, :width], tasks)
                 size, group = (height, width), [samples[row] for row in rows]
                 for branch in (self.branches[task] for task in tasks):
-                    branch.predict(branch.unpadded(outputs, self._padded(size), size), group)
+                    branch.predict(outputs, group, padded=self._padded(size))
                 continue
             for row in rows:
                 self._predict_in_tiles(self._outputs, inputs[row], samples[row], tasks)
@@ -228,7 +238,8 @@ class MultiTaskDetector(BaseModel):
     ) -> None:
         branches = {task: self.branches[task] for task in tasks}
         with self._arithmetic():
-            predict_in_tiles(partial(network, tasks=tasks), branches, self.tiling, image, sample)
+            run = partial(network, tasks=tasks)
+            predict_in_tiles(run, branches, self.tiling, image, sample, self.size_divisor)
 
     def _outputs_of_pixels(self, pixels: Tensor, tasks: Collection[str]) -> Outputs:
         padded = self.data_preprocessor(dict(inputs=list(pixels)))["inputs"]

@@ -1,0 +1,34 @@
+"""What torch has only under private names: a convolution's core, and weights laid out once."""
+
+import platform
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+# The method of `nn.Conv2d` that takes the input, weight and bias. Subclasses add to `forward`.
+CORE = "_conv_forward"
+_TYPICAL_SIDE = 64  # oneDNN chooses the layout for an input, and converts it for any other
+
+
+def can_pack(conv: nn.Conv2d) -> bool:
+    """ARM builds list oneDNN too, but lack this operator's kernels."""
+    is_x86 = platform.machine().lower() in ("x86_64", "amd64")
+    return is_x86 and torch.backends.mkldnn.is_available() and conv.weight.device.type == "cpu"
+
+
+def packed_convolution(
+    conv: nn.Conv2d, weight: Tensor, bias: Tensor | None, relu: bool
+) -> Callable[..., Tensor]:
+    """A core for `conv` with other weights, whose type its output has."""
+    geometry = conv.padding, conv.stride, conv.dilation, conv.groups
+    dtype = weight.dtype
+    typical = [1, conv.in_channels, _TYPICAL_SIDE, _TYPICAL_SIDE]
+    packed = torch.ops.mkldnn._reorder_convolution_weight(weight, *geometry, typical)
+    operator, activation = torch.ops.mkldnn._convolution_pointwise.default, ("none", "relu")[relu]
+
+    def run(x: Tensor, *own_weights: object) -> Tensor:
+        x = x.to(dtype, memory_format=torch.channels_last)
+        return operator(x, packed, bias, *geometry, activation, [], "")
+
+    return run

@@ -6,6 +6,7 @@ Run it again to go on where it stopped. Finished runs are reused, also with more
 from mmxconn.ablation.variant_files import shipped_variants
 from mmxconn.apis.command_line import config_from, config_parser, limit_iterations
 from mmxconn.collector import quick_imports
+from mmxconn.console.layout import wrapped
 from mmxconn.console.lines import say
 from mmxconn.console.tool import as_tool
 
@@ -38,7 +39,8 @@ def main() -> None:
             from mmxconn.apis.ablate import ablate
 
         report = ablate(cfg, args.variants, seeds=args.seeds, folds=args.folds)
-        say(f"\n{report.read_text(encoding='utf-8')}\nSaved as {report}, and as HTML and CSV.")
+        say(f"\n{wrapped(report.read_text(encoding='utf-8'))}")
+        say(f"\nSaved as {report}, and as HTML and CSV.")
 
 
 if __name__ == "__main__":

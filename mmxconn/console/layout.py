@@ -62,5 +62,13 @@ def listed(entries: Mapping[str, str], indent: str = "", most_lines: int | None 
     return "\n".join(paragraphs)
 
 
+def wrapped(markdown: str) -> str:
+    """Tables stay as they are."""
+    lines = markdown.splitlines()
+    return "\n".join(
+        line if line.startswith("|") else textwrap.fill(line, width()) for line in lines
+    )
+
+
 def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"

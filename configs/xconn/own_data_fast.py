@@ -21,7 +21,8 @@ source_defaults = dict(
 completion = dict()
 
 single_task = None
-train_cfg = dict(max_iters="auto", interval=dict(default=1))
+# A batch has patches of every source, so that BatchNorm learns statistics that suit them all.
+train_cfg = dict(max_iters="auto", interval=None, mixed=True)
 optim_wrapper = dict(
     optimizer=dict(lr=2e-3),
     paramwise_cfg=dict(custom_keys=dict(backbone=dict(lr_mult=0.25))),

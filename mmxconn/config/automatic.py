@@ -15,6 +15,7 @@ from mmxconn.config.plan import JOINED, Measured
 from mmxconn.config.sources import AUTO, Source, read_sources
 from mmxconn.datasets.formats.images import FULL_RANGE
 from mmxconn.datasets.pixel_range import measure_pixel_range
+from mmxconn.datasets.sampling.turns import DEFAULT_INTERVAL
 from mmxconn.engine.checkpoints import local_checkpoint, read_meta
 
 _JOINED_SHARE = 0.25  # of a whole run, for a step that starts from the single-task ones
@@ -84,7 +85,8 @@ def _fill_in_lengths(
 
     def length(name: str, sources: Sequence[Source], share: float = 1) -> int:
         if name not in (lengths := measured.setdefault("lengths", {})):
-            lengths[name] = round(share * sizing.measure_length(sources))
+            in_turns = loop.get("interval", DEFAULT_INTERVAL) is not None
+            lengths[name] = round(share * sizing.measure_length(sources, in_turns=in_turns))
         return lengths[name]
 
     for task, entry in steps.items():

@@ -70,14 +70,15 @@ def measure_patch_side(source: Source, made: np.ndarray | None) -> int:
     return min(max(side, _LEAST_SIDE), _MOST_SIDE)
 
 
-def measure_length(sources: Sequence[Source]) -> int:
+def measure_length(sources: Sequence[Source], *, in_turns: bool) -> int:
     """More data gets more iterations, and fewer passes over it."""
-    one_pass = 0.0
+    passes = []
     for source in sources:
         areas = _image_sizes(source).prod(axis=1) * source.scale**2
         patches = source.patches or dict(size=[np.inf])
         needed = np.clip(areas / np.prod(patches["size"]), 1, _MOST_PATCHES_A_FRAME).sum()
-        one_pass += needed / (source.batch_size * patches.get("count", 1))
+        passes.append(needed / (source.batch_size * patches.get("count", 1)))
+    one_pass = sum(passes) if in_turns else max(passes, default=0)
     return max(_LEAST_ITERATIONS, 100 * math.ceil(0.75 * one_pass**0.75))
 
 

@@ -37,7 +37,8 @@ class MultiTaskLoop(IterBasedTrainLoop):
     `interval` is one number, a number for each source, or None to sum all sources' losses in every
     iteration. `dataloader` has a `MultiSourceDataset`, the sampler's `batch_sizes`, `weights` and
     `positive_shares`, `frame_cache_gb`, and any further arguments of torch's `DataLoader`. `tasks`
-    limits the losses to those of `det` or `seg`.
+    limits the losses to those of `det` or `seg`. With `mixed`, the sources of an iteration run as
+    one batch.
     """
 
     def __init__(
@@ -49,6 +50,7 @@ class MultiTaskLoop(IterBasedTrainLoop):
         interval: int | dict[str, int] | None = DEFAULT_INTERVAL,
         val_interval: int = 1000,
         tasks: Sequence[str] | None = None,
+        mixed: bool = False,
     ) -> None:
         if min(max_iters, val_interval) < 1:
             raise InputError(
@@ -80,6 +82,7 @@ class MultiTaskLoop(IterBasedTrainLoop):
         self._iter, self._epoch = 0, 0
         self.val_interval = val_interval
         self._loss_options = dict(tasks=tasks) if tasks else {}  # mmdet's detectors take none
+        self._is_mixed = mixed
         self.stop_training = False
         self.stop_request = StopRequest()
         self.owes_validation = False
@@ -126,7 +129,8 @@ class MultiTaskLoop(IterBasedTrainLoop):
         raise_on_all_ranks(data_batch.values())
         self.runner.call_hook("before_train_iter", batch_idx=self._iter, data_batch=data_batch)
         seed_generators(derive_seed(self.runner.seed, self._iter, get_rank()), gpu=True)
-        outputs = self._learn_from(list(data_batch.values()))
+        batches = list(data_batch.values())
+        outputs = self._learn_from([_as_one(batches)] if self._is_mixed else batches)
         done = self._iter + 1
         self.owes_validation = self.runner.val_loop is not None and (
             done % self.val_interval == 0 or done == self._max_iters
@@ -191,3 +195,7 @@ class MultiTaskLoop(IterBasedTrainLoop):
                 "Stopped before the update. Check these images' labels, or lower the learning rate."
             )
         return total, values
+
+
+def _as_one(batches: Sequence[dict]) -> dict:
+    return {key: [item for batch in batches for item in batch[key]] for key in batches[0]}

@@ -4,11 +4,15 @@ model = dict(
     precision="auto",
     seg_weight=1.0,
     size_divisor=32,
-    neck=dict(type="mmdet.FPN", out_channels=64, start_level=1, num_outs=3),
+    # Without BatchNorm, one map would drown the others: a trunk's may differ 200 times in size.
+    neck=dict(
+        type="mmdet.FPN", out_channels=64, start_level=1, num_outs=3, norm_cfg=dict(type="BN")
+    ),
     rpn_head=dict(type="LightBoxHead", feat_channels=64),
     decode_head=dict(
         type="LightMaskHead",
         channels=64,
+        norm_cfg=dict(type="BN"),
         loss_decode=dict(type="mmxconn.PixelCrossEntropyLoss", dice_weight=1.0),
     ),
     test_cfg=dict(

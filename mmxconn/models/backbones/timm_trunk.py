@@ -7,7 +7,6 @@ import torch
 import torch.nn.functional as F
 from mmengine.model import BaseModule
 from torch import Tensor
-from torch.nn.modules.batchnorm import _BatchNorm
 
 from mmxconn.models.backbones.protocol import Maps, MapShape
 from mmxconn.models.backbones.timm_models import (
@@ -26,8 +25,8 @@ from mmxconn.registry import MODELS
 class TimmTrunk(BaseModule):
     """Gives both tasks the same four maps, at strides 4, 8, 16 and 32.
 
-    A stride that the model lacks, as a ViT does, is resampled from its nearest map. BatchNorm keeps
-    its statistics, which training would mix from several datasets.
+    A stride that the model lacks, as a ViT does, is resampled from its nearest map. Unlike a
+    stream's, its BatchNorm layers learn, so several sources need `train_cfg.mixed`.
 
     Args:
         name: A timm model, such as `resnet34` or `resnet34.a1_in1k`.
@@ -46,7 +45,7 @@ class TimmTrunk(BaseModule):
         shapes = [MapShape(channels[i], s) for i, s in zip(self._indices, STRIDES, strict=True)]
         self.map_shapes = dict(det=shapes, seg=shapes)
         self._freeze(frozen_stride)
-        self.train()
+        network.train()
 
     def _nearest_map(self, stride: int) -> int:
         """Of equally near ones, the deepest."""
@@ -66,13 +65,6 @@ class TimmTrunk(BaseModule):
         if self.pretrained:
             weights = pretrained_weights(self.name, self.pretrained, self._options)
             copy_weights(self.timm.state_dict(), weights, self.name)
-
-    def train(self, mode: bool = True) -> "TimmTrunk":
-        super().train(mode)
-        for layer in self.modules():
-            if isinstance(layer, _BatchNorm):
-                layer.eval()
-        return self
 
     def forward(self, images: Tensor, tasks: Collection[str]) -> dict[str, Maps]:
         own, maps = self.timm(self.renormalise(images)), []

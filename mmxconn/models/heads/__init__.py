@@ -1,1 +1,1 @@
-"""Light heads for one trunk or two streams: few layers, and no norm layer."""
+"""Light heads, for one trunk or for two streams."""

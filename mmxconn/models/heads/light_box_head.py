@@ -1,8 +1,10 @@
 """A dense head without anchors, for many classes and sizes."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import torch
+from mmcv.cnn import ConvModule
 from mmdet.models.dense_heads.base_dense_head import BaseDenseHead
 from mmdet.models.task_modules import DistancePointBBoxCoder, MlvlPointGenerator
 from mmengine.config import ConfigDict
@@ -12,7 +14,6 @@ from torch import Tensor, nn
 
 from mmxconn.errors import InputError
 from mmxconn.models.heads.assignment import are_inside, assign, padded_boxes, quality_focal_loss
-from mmxconn.models.heads.layers import conv_relu
 from mmxconn.models.heads.overlaps import generalised_iou, iou
 from mmxconn.registry import MODELS
 
@@ -25,7 +26,8 @@ _LARGEST_LOG_DISTANCE = 8.0
 class LightBoxHead(BaseDenseHead):
     """Each cell gives a score for each class, and its distances to a box's four sides.
 
-    All levels share the weights. A score learns its box's IoU, so the best placed box wins NMS.
+    All levels share the weights, and so there is no BatchNorm. A score learns its box's IoU, so
+    that the best placed box wins NMS.
     """
 
     use_sigmoid_cls = True
@@ -50,7 +52,7 @@ class LightBoxHead(BaseDenseHead):
         self.prior_generator = MlvlPointGenerator(self.strides)
         self.bbox_coder = DistancePointBBoxCoder()
         widths = [in_channels] + [feat_channels] * stacked_convs
-        self.convs = nn.Sequential(*map(conv_relu, widths, widths[1:]))
+        self.convs = nn.Sequential(*(ConvModule(*pair, 3, padding=1) for pair in pairwise(widths)))
         self.conv_cls = nn.Conv2d(widths[-1], num_classes, 1)
         self.conv_reg = nn.Conv2d(widths[-1], 4, 1)
         normal_init(self.conv_cls, std=0.01, bias=bias_init_with_prob(0.01))

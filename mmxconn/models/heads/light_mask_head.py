@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch.nn.functional as F
+from mmcv.cnn import ConvModule
 from mmseg.models.decode_heads.decode_head import BaseDecodeHead
 from torch import Tensor, nn
 
-from mmxconn.models.heads.layers import conv_relu
 from mmxconn.registry import MODELS
 
 
@@ -28,10 +28,13 @@ class LightMaskHead(BaseDecodeHead):
         )
         widths = [channels // 2] + [channels] * (len(self.in_channels) - 1)
         self.laterals = nn.ModuleList(
-            nn.Conv2d(inputs, width, 1)
+            ConvModule(inputs, width, 1, norm_cfg=self.norm_cfg, act_cfg=None)
             for inputs, width in zip(self.in_channels, widths, strict=True)
         )
-        self.convs = nn.ModuleList(map(conv_relu, widths, [widths[0], *widths]))
+        self.convs = nn.ModuleList(
+            ConvModule(width, finer, 3, padding=1, norm_cfg=self.norm_cfg, act_cfg=self.act_cfg)
+            for width, finer in zip(widths, [widths[0], *widths], strict=False)
+        )
 
     def forward(self, inputs: Sequence[Tensor]) -> Tensor:
         levels = zip(self._transform_inputs(inputs), self.laterals, self.convs, strict=True)

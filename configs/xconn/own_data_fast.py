@@ -13,7 +13,15 @@ source_defaults = dict(
     dataset=dict(type="FolderDataset"),
     scale="auto",
     batch_size=4,
-    patches=dict(size="auto", count=2, zoom=(0.7, 1.4), stretch=1.1, focus=0.5, min_visible=0.5),
+    patches=dict(
+        size="auto",
+        count=2,
+        zoom=(0.7, 1.4),
+        stretch=1.1,
+        focus=0.5,
+        focus_by_class=True,
+        min_visible=0.5,
+    ),
     augment=[dict(type="mmdet.RandomFlip", prob=0.5)],
 )
 

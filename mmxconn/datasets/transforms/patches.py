@@ -26,6 +26,7 @@ class RandomPatches(BaseTransform):
         stretch: The width changes by up to this factor against the height, either way.
         focus: Share of the patches placed on a box, or on a pixel of one of `focus_classes`.
             Without boxes, those are by default all classes.
+        focus_by_class: Each box class of a frame is as likely to be chosen, not each box.
         min_visible: A box with less than this share inside the patch becomes an ignore region.
     """
 
@@ -39,6 +40,7 @@ class RandomPatches(BaseTransform):
         stretch: float = 1.0,
         focus: float = 0.0,
         focus_classes: Sequence[str] = (),
+        focus_by_class: bool = False,
         min_visible: float = 0.7,
     ) -> None:
         if count < 1 or min(*size, scale, *zoom, stretch) <= 0:
@@ -49,6 +51,7 @@ class RandomPatches(BaseTransform):
         self.size, self.count = np.array(size), count
         self.scale, self.zoom, self.stretch = scale, zoom, stretch
         self.focus, self.focus_classes, self.min_visible = focus, focus_classes, min_visible
+        self.focus_by_class = focus_by_class
 
     @property
     def largest_scale(self) -> float:
@@ -67,7 +70,8 @@ class RandomPatches(BaseTransform):
         targets: list[np.ndarray | int] = []
         if not self.focus_classes and "gt_bboxes" in frame:
             boxes = frame["gt_bboxes"][~frame["gt_ignore_flags"]]
-            targets = [boxes] if len(boxes) else []
+            groups = frame["gt_bboxes_labels"][~frame["gt_ignore_flags"]] * self.focus_by_class
+            targets = [boxes[groups == group] for group in np.unique(groups)]
             if not frame.get("has_only_made_boxes"):  # or a mask's other classes would lose out
                 return targets
         classes = frame.get("seg_classes", ())

@@ -6,7 +6,9 @@ _base_ = [
 ]
 
 # Any timm model with feature maps can take its place.
-model = dict(backbone=dict(type="TimmTrunk", name="mobilenetv4_conv_small.e2400_r224_in1k"))
+model = dict(
+    backbone=dict(type="TimmTrunk", name="mobilenetv4_conv_small.e2400_r224_in1k", frozen_stride=2)
+)
 
 sources = dict()
 source_defaults = dict(
@@ -33,7 +35,7 @@ single_task = None
 train_cfg = dict(max_iters="auto", interval=None, mixed=True)
 optim_wrapper = dict(
     optimizer=dict(lr=2e-3),
-    paramwise_cfg=dict(custom_keys=dict(backbone=dict(lr_mult=0.25))),
+    paramwise_cfg=dict(custom_keys=dict(backbone=dict(lr_mult=0.5))),
 )
 param_scheduler = [
     dict(type="LinearLR", by_epoch=False, start_factor=0.02, end=100),

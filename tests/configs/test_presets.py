@@ -61,8 +61,9 @@ def test_one_trunk_is_its_own_teacher_for_a_source_without_labels(fast_run):
     (teacher,) = work_dir.glob("single_task/teacher-*/final.pth")
     first, last = (open_checkpoint(p)["state_dict"] for p in (teacher, work_dir / "final.pth"))
     # Two iterations of the warm-up move no weight far, so the last step began at the teacher's.
-    assert all(torch.allclose(first[key], last[key], atol=1e-3) for key in first)
-    assert not all(torch.equal(first[key], last[key]) for key in first)
+    keys = [key for key in first if key.endswith(("weight", "bias"))]
+    assert all(torch.allclose(first[key], last[key], atol=1e-3) for key in keys)
+    assert not all(torch.equal(first[key], last[key]) for key in keys)
 
 
 def test_it_resumes_to_the_same_weights(fast_run, tmp_path):

@@ -29,7 +29,7 @@ def test_a_trunk_and_a_stream_compute_what_timm_does_from_a_local_file(name, tmp
     imagenet = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
     inputs = (pixels - imagenet[0]) / imagenet[1]
     trunk, stream = (kind(name=name, pretrained=str(path)) for kind in (TimmTrunk, TimmStream))
-    trunk.init_weights()
+    trunk.eval().init_weights()
     stream.init_weights()
     torch.testing.assert_close(list(trunk(inputs, ["det"])["det"]), expected, atol=1e-4, rtol=1e-4)
     torch.testing.assert_close(list(stream(inputs)), expected, atol=1e-4, rtol=1e-4)

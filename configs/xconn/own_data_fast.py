@@ -24,7 +24,7 @@ source_defaults = dict(
         focus_by_class=True,
         min_visible=0.5,
     ),
-    augment=[dict(type="mmdet.RandomFlip", prob=0.5)],
+    augment=[dict(type="mmxconn.RandomColours"), dict(type="mmdet.RandomFlip", prob=0.5)],
 )
 
 # Each source gets the labels that it lacks (docs/completion.md). None turns that off.
@@ -35,7 +35,7 @@ single_task = None
 train_cfg = dict(max_iters="auto", interval=None, mixed=True)
 optim_wrapper = dict(
     optimizer=dict(lr=2e-3),
-    paramwise_cfg=dict(custom_keys=dict(backbone=dict(lr_mult=0.5))),
+    paramwise_cfg=dict(custom_keys=dict(backbone=dict(lr_mult=0.3))),
 )
 param_scheduler = [
     dict(type="LinearLR", by_epoch=False, start_factor=0.02, end=100),

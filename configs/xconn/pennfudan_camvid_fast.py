@@ -1,14 +1,6 @@
 # The fast preset on Penn-Fudan's boxes and CamVid's masks, with completed labels.
 _base_ = "own_data_fast.py"
 
-_colours = dict(
-    type="mmseg.PhotoMetricDistortion",
-    brightness_delta=20,
-    contrast_range=(0.75, 1.25),
-    hue_delta=6,
-)
-source_defaults = dict(augment=[dict(type="mmdet.RandomFlip", prob=0.5), _colours])
-
 # The final weights are the result, so nothing is held out to choose others by.
 sources = dict(
     pennfudan=dict(
@@ -16,7 +8,7 @@ sources = dict(
         splits=["train", "test"],
         scale=0.65,
         batch_size=6,
-        patches=dict(size=(224, 224), count=1, zoom=(0.5, 1.15), focus=0.7, min_visible=0.6),
+        patches=dict(size=(224, 224), count=1, zoom=(0.55, 1.2), focus=0.7, min_visible=0.6),
         metrics=[dict(type="MissRate", protocol="plain")],
     ),
     camvid=dict(
@@ -39,5 +31,8 @@ sources = dict(
 
 # The fourth root of inverse frequency, with Penn-Fudan's people counted.
 _weights = [0.72, 0.66, 1.46, 0.62, 0.98, 0.83, 1.4, 1.44, 0.97, 0.93]
-model = dict(decode_head=dict(loss_decode=dict(class_weight=_weights)))
-train_cfg = dict(max_iters=4000)
+model = dict(
+    decode_head=dict(loss_decode=dict(class_weight=_weights)),
+    test_cfg=dict(rpn=dict(nms=dict(iou_threshold=0.5))),
+)
+train_cfg = dict(max_iters=3000)

@@ -79,7 +79,7 @@ def measure_length(sources: Sequence[Source], *, in_turns: bool) -> int:
         needed = np.clip(areas / np.prod(patches["size"]), 1, _MOST_PATCHES_A_FRAME).sum()
         passes.append(needed / (source.batch_size * patches.get("count", 1)))
     one_pass = sum(passes) if in_turns else max(passes, default=0)
-    return max(_LEAST_ITERATIONS, 100 * math.ceil(0.75 * one_pass**0.75))
+    return max(_LEAST_ITERATIONS, 100 * math.ceil(0.3 * one_pass**0.85))
 
 
 def _fitting_scale(sizes: np.ndarray, patch: int | Sequence[int]) -> float:

@@ -55,7 +55,8 @@ class TimmTrunk(BaseModule):
     @torch.enable_grad()
     def _freeze(self, stride: int) -> None:
         """The weights that those maps have a gradient for, however the model is laid out."""
-        if count := sum(own <= stride for own in self._strides):
+        count = sum(own <= stride for own in self._strides)
+        if count and not torch.is_inference_mode_enabled():  # which has no gradients at all
             self.timm(probe_image())[count - 1].sum().backward()
             for weight in self.timm.parameters():
                 if weight.grad is not None:

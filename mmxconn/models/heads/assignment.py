@@ -19,6 +19,7 @@ _MOST_CELLS = 13  # for one box
 _IOU_WEIGHT = 3.0
 _CENTRE_RADIUS = 3.0  # in cells; the cost grows tenfold with each further one
 _BARRED = 1e9
+_PAIRS_AT_ONCE = 2**22  # of a box and a cell; bounds the memory for crowded patches
 
 
 class Assignment(NamedTuple):
@@ -53,6 +54,23 @@ def assign(
     """
     boxes = padded_boxes(objects, predicted)
     labels = F.pad(pad_sequence([each.labels.long() for each in objects], batch_first=True), (0, 1))
+    step = max(1, _PAIRS_AT_ONCE // predicted[..., 0].numel())
+    cost = torch.full_like(predicted[..., 0], _BARRED)
+    box = torch.zeros_like(cost, dtype=torch.long)
+    for first in range(0, boxes.shape[1], step):
+        some = slice(first, first + step)
+        # A cell that several boxes chose goes to the one that it suits best.
+        own_cost, own = _costs(cells, logits, predicted, boxes[:, some], labels[:, some]).min(dim=1)
+        box, cost = torch.where(own_cost < cost, first + own, box), cost.minimum(own_cost)
+    return Assignment(
+        cost < _BARRED, boxes.gather(1, box[..., None].expand_as(predicted)), labels.gather(1, box)
+    )
+
+
+def _costs(
+    cells: Tensor, logits: Tensor, predicted: Tensor, boxes: Tensor, labels: Tensor
+) -> Tensor:
+    """(images, boxes, cells), and _BARRED for each cell that a box doesn't choose."""
     x, y = ((boxes[..., :2] + boxes[..., 2:]) / 2)[..., None].unbind(dim=2)
     distances = torch.hypot(cells[:, 0] - x, cells[:, 1] - y)
     # A box that is thinner than a cell may hold no cell's centre.
@@ -68,11 +86,7 @@ def assign(
     most = min(_MOST_CELLS, len(cells))
     counts = ious.topk(most).values.sum(dim=2, keepdim=True).long().clamp(min=1)
     dearest = costs.topk(most, largest=False).values.gather(2, counts - 1)
-    # A cell that several boxes chose goes to the one that it suits best.
-    cost, box = costs.masked_fill(costs > dearest, _BARRED).min(dim=1)
-    return Assignment(
-        cost < _BARRED, boxes.gather(1, box[..., None].expand_as(predicted)), labels.gather(1, box)
-    )
+    return costs.masked_fill(costs > dearest, _BARRED)
 
 
 def quality_focal_loss(logits: Tensor, targets: Tensor) -> Tensor:

@@ -65,3 +65,9 @@ def test_only_timms_own_names_are_built(name, message):
 def test_a_model_that_is_no_row_of_stages_is_refused_as_a_stream():
     with pytest.raises(InputError, match="one trunk"):
         CrossConnectedTimm(name="test_vit")
+
+
+@torch.inference_mode()
+def test_a_checkpoints_trunk_can_be_built_in_inference_mode():
+    trunk = TimmTrunk(name="test_resnet", pretrained=None, frozen_stride=2).eval()
+    assert len(trunk(IMAGES, ["det"])["det"]) == 4

@@ -6,6 +6,7 @@ from mmengine.structures import InstanceData, PixelData
 
 from mmxconn.models import LightBoxHead
 from mmxconn.models.branches.segmentation import _at_half_size
+from mmxconn.models.heads import assignment
 from mmxconn.models.heads.assignment import assign
 
 STRIDES, SIDE = (8, 16, 32), 128
@@ -49,7 +50,7 @@ def test_the_loss_leads_to_the_true_boxes_of_every_size():
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_an_images_assignment_does_not_depend_on_its_batch(seed):
+def test_an_images_assignment_does_not_depend_on_its_batch(seed, monkeypatch):
     random = torch.Generator().manual_seed(seed)
     head, logits, _ = head_and_outputs(1)
     sizes = [level.shape[2:] for level in logits]
@@ -62,6 +63,7 @@ def test_an_images_assignment_does_not_depend_on_its_batch(seed):
     batch = [every[:0], every[:1], every[1:]]
     together = assign(cells, scores, boxes, batch)
     assert together.is_object.any(dim=1).tolist() == [False, True, True]
+    monkeypatch.setattr(assignment, "_PAIRS_AT_ONCE", 2 * len(cells))  # nor on the boxes' groups
     for row, own in enumerate(batch):
         alone = assign(cells, scores[[row]], boxes[[row]], [own])
         assert torch.equal(chosen := alone.is_object[0], together.is_object[row])

@@ -73,6 +73,7 @@ class _SourcesLoop(BaseLoop):
         self.evaluators: dict[str, Evaluator] = {}
         self.box_scores: dict[str, BoxScores] = {}
         self._tasks: dict[BaseMetric, str] = {}
+        by_size = self.mode == "test"  # a validation has to be quick
         for name, loader in self.dataloader.items():
             frames = loader.dataset.dataset
             tasks = {
@@ -81,7 +82,7 @@ class _SourcesLoop(BaseLoop):
                 for settings in metrics
             }
             if "det" in evaluator[name]:
-                self.box_scores[name] = BoxScores(name, frames.classes("det"))
+                self.box_scores[name] = BoxScores(name, frames.classes("det"), by_size=by_size)
                 tasks[self.box_scores[name]] = "det"
             self.evaluators[name] = Evaluator(list(tasks))
             self._tasks |= tasks

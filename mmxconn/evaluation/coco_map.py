@@ -25,11 +25,17 @@ _KEYS = ("mAP", "mAP_50", "mAP_75", *_SIZES[1:])
 _IMAGES_AT_ONCE = 256
 
 
-def coco_scores(ground_truth: GroundTruth, detections: Detections) -> dict[str, dict[str, float]]:
-    """Percentages by class. A class, or a size of it, that has no box has no score."""
+def coco_scores(
+    ground_truth: GroundTruth, detections: Detections, *, by_size: bool = True
+) -> dict[str, dict[str, float]]:
+    """Percentages by class. A class, or a size of it, that has no box has no score.
+
+    The three sizes take three quarters of the time.
+    """
+    sizes = _COCO.areaRng if by_size else _COCO.areaRng[:1]
     return {
         ground_truth.class_names[label]: _class_scores(
-            class_truth(ground_truth, label), ranked(detections, label, _COCO.maxDets[-1])
+            class_truth(ground_truth, label), ranked(detections, label, _COCO.maxDets[-1]), sizes
         )
         for label in np.unique(ground_truth.labels[~ground_truth.ignored])
     }
@@ -42,13 +48,13 @@ def mean_scores(by_class: Iterable[dict[str, float]]) -> dict[str, float]:
     return {key: fmean(each) for key, each in values.items() if each}
 
 
-def _class_scores(truth: GroundTruth, detections: Detections) -> dict[str, float]:
+def _class_scores(truth: GroundTruth, detections: Detections, sizes: list) -> dict[str, float]:
     overlaps = class_overlaps(truth, detections, PLAIN)
     in_crowds = overlaps.covered_detections[truth.ignored[overlaps.covering_boxes]]
     near = np.union1d(overlaps.similar_detections, in_crowds)
-    matched, ignored = _matches(truth, detections.select(near))
+    matched, ignored = _matches(truth, detections.select(near), sizes)
     scores = {}
-    for size, (key, areas) in enumerate(zip(_SIZES, _COCO.areaRng, strict=True)):
+    for size, (key, areas) in enumerate(zip(_SIZES, sizes, strict=False)):
         box_count = int(_has_area(truth.boxes[~truth.ignored], *areas).sum())
         if not box_count:
             continue
@@ -68,17 +74,19 @@ def _has_area(boxes: np.ndarray, low: float, high: float) -> np.ndarray:
     return (areas >= low) & (areas <= high)
 
 
-def _matches(truth: GroundTruth, detections: Detections) -> tuple[np.ndarray, np.ndarray]:
+def _matches(
+    truth: GroundTruth, detections: Detections, sizes: list
+) -> tuple[np.ndarray, np.ndarray]:
     """By size, IoU and detection: whether it took a box, and whether it doesn't count."""
-    shape = len(_SIZES), len(_COCO.iouThrs), len(detections.scores)
+    shape = len(sizes), len(_COCO.iouThrs), len(detections.scores)
     matched, ignored = np.zeros(shape, bool), np.zeros(shape, bool)
-    for entry in _evaluated_images(truth, detections):
-        size, rows = _COCO.areaRng.index(entry["aRng"]), np.array(entry["dtIds"]) - 1
+    for entry in _evaluated_images(truth, detections, sizes):
+        size, rows = sizes.index(entry["aRng"]), np.array(entry["dtIds"]) - 1
         matched[size][:, rows], ignored[size][:, rows] = entry["dtMatches"] > 0, entry["dtIgnore"]
     return matched, ignored
 
 
-def _evaluated_images(truth: GroundTruth, detections: Detections) -> Iterator[dict]:
+def _evaluated_images(truth: GroundTruth, detections: Detections, sizes: list) -> Iterator[dict]:
     all_images = np.unique(detections.images)
     for start in range(0, len(all_images), _IMAGES_AT_ONCE):
         images = all_images[start : start + _IMAGES_AT_ONCE]
@@ -88,6 +96,7 @@ def _evaluated_images(truth: GroundTruth, detections: Detections) -> Iterator[di
                 _as_coco(detections, images, "score", detections.scores),
                 "bbox",
             )
+            evaluation.params.areaRng = sizes
             evaluation.evaluate()
         yield from evaluation.evalImgs
 

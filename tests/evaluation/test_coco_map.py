@@ -58,6 +58,8 @@ def test_it_equals_pycocotools_on_the_whole_set(seed, monkeypatch):
     means, by_label = evaluate(*(scene := drawn(seed)))
     scores = coco_scores(*tables(*scene))
     assert mean_scores(scores.values()) == pytest.approx(means, abs=1e-9)
+    quick = mean_scores(coco_scores(*tables(*scene), by_size=False).values())
+    assert quick == pytest.approx({key: means[key] for key in ("mAP", "mAP_50", "mAP_75")})
     for label, expected in enumerate(by_label):
         assert scores.get(label, {}) == pytest.approx(expected, abs=1e-9)
 

@@ -17,9 +17,9 @@ from mmxconn.evaluation.thresholds import scores_at
 class BoxScores(BaseMetric):
     """COCO's mAP in percent. Afterwards the main rank has each class's curve in `curves`."""
 
-    def __init__(self, source: str, classes: Sequence[str]) -> None:
+    def __init__(self, source: str, classes: Sequence[str], *, by_size: bool = True) -> None:
         super().__init__(prefix=source)
-        self.classes = list(classes)
+        self.classes, self.by_size = list(classes), by_size
         self.curves: dict[str, Curve] = {}
         self._coco_scores: dict[str, dict[str, float]] = {}
 
@@ -31,7 +31,7 @@ class BoxScores(BaseMetric):
         samples = sorted(results, key=lambda sample: sample.order)
         truth = ground_truth_of(samples, self.classes)
         detections = detections_of(samples, range(len(self.classes)))
-        self._coco_scores = coco_scores(truth, detections)
+        self._coco_scores = coco_scores(truth, detections, by_size=self.by_size)
         for label, name in enumerate(self.classes):
             (self.curves[name],) = class_curves(truth, detections, label, PLAIN, PLAIN.subsets)
         return mean_scores(self._coco_scores.values())

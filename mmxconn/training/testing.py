@@ -3,7 +3,7 @@
 import copy
 import json
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from mmengine.logging import print_log
 from mmxconn.atomic import atomic_write
 from mmxconn.config.plan import Launch, Network
 from mmxconn.config.resolving import plan_export_testing, plan_testing
-from mmxconn.config.sources import Source
+from mmxconn.config.sources import Source, read_sources
 from mmxconn.datasets.folder.label_faults import label_faults
 from mmxconn.engine import MultiTaskRunner
 from mmxconn.engine.cascade import setup as cascade
@@ -81,12 +81,8 @@ def _config(
     """The runner's, but for the model."""
     if not (loop := loop_settings(network, "test")):
         raise InputError(f"{launch.origin}: no source has both a test split and `metrics`")
-    if not meta.get("thresholds") and any("det" in t for t in loop["test_evaluator"].values()):
-        message = (
-            f"{checkpoint} has no thresholds, so precision and recall are at {DEFAULT_THRESHOLD}. "
-            "Training chooses them once it finds boxes in held-out images."
-        )
-        print_log(message, "current", logging.WARNING)
+    for lack in _lacks(launch, network, meta):
+        print_log(f"{checkpoint} {lack}", "current", logging.WARNING)
     for source in scored_sources(network, "test"):
         if faults := label_faults(source.frames("test")):
             raise InputError("\n".join(faults))
@@ -96,6 +92,20 @@ def _config(
     cfg.update(dict(optim_wrapper=None, param_scheduler=None))
     cfg.default_hooks.pop("curves", None)
     return cfg
+
+
+def _lacks(launch: Launch, network: Network, meta: dict) -> Iterator[str]:
+    """What the test would have used, and the model doesn't have."""
+    tested = [s for s in read_sources(launch.config, launch.origin) if "test" in s.splits]
+    for task, labels in dict(det="boxes", seg="masks").items():
+        names = [source.name for source in tested if task in source.metrics_by_task]
+        if names and task not in network.tasks:
+            yield f"gives no {labels}, so those of {', '.join(names)} are not scored."
+        elif names and task == "det" and not meta.get("thresholds"):
+            yield (
+                f"has no thresholds, so precision and recall are at {DEFAULT_THRESHOLD}. "
+                "Training chooses them once it finds boxes in held-out images."
+            )
 
 
 def _unseen_rows(source: Source, meta: dict, checkpoint: str | Path) -> list[int] | None:

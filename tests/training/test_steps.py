@@ -170,9 +170,13 @@ def test_scores_are_per_dataset_and_dont_depend_on_the_batch_size(trained, tiny_
     assert batched == pytest.approx(single, abs=0.02)
 
 
+def test_a_single_task_step_is_scored_on_its_task(trained, tiny_config, tmp_path, logged):
+    scores = run_test(load_config(tiny_config, work_dir=tmp_path), step_weights(trained, "det"))
+    assert "caltech/miss_rate" in scores and "cityscapes/mIoU" not in scores
+    assert "gives no masks, so those of cityscapes are not scored" in logged()
+
+
 def test_weights_that_dont_fit_are_an_error_in_testing(trained, tiny_config, tmp_path):
-    with pytest.raises(InputError, match=r"final\.pth: the weights don't fit.*missing"):
-        run_test(load_config(tiny_config, work_dir=tmp_path), step_weights(trained, "det"))
     with pytest.raises(InputError, match=r"not in the model: backbone\.connections"):
         cfg = load_config(tiny_config, {"model.backbone.connect": []}, tmp_path)
         run_test(cfg, trained / "final.pth")

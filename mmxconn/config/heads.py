@@ -68,7 +68,7 @@ def with_heads_for(settings: dict, tasks: Collection[str], origin: str) -> dict:
     """A copy, for a trained model that has these tasks."""
     if len(head_tasks(settings)) < 2 or len(tasks) != 1:
         return copy.deepcopy(settings)
-    return single_task_settings(settings, *tasks, origin=origin)
+    return single_task_settings(settings, next(iter(tasks)), origin)
 
 
 def with_roi_head_if_needed(settings: dict, classes: dict[str, tuple[str, ...]]) -> dict:

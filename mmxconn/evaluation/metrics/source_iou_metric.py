@@ -23,7 +23,7 @@ class SourceIoUMetric(IoUMetric):
         super().process(data_batch, data_samples)
         for index in range(first, len(self.results)):
             areas = torch.stack(self.results[index]).numpy()
-            (labels,) = areas.any(axis=0).nonzero()
+            labels = np.flatnonzero(areas.any(axis=0))
             self.results[index] = np.vstack([labels, areas[:, labels]], dtype=areas.dtype)
 
     def areas(self, result: np.ndarray) -> np.ndarray:

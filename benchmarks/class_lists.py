@@ -20,7 +20,7 @@ from mmxconn.apis.test import test
 from mmxconn.apis.train import train
 from mmxconn.datasets.base import data_folder
 
-CONFIG = Path(__file__).resolve().parents[1] / "configs" / "xconn" / "own_data.py"
+CONFIG = Path(__file__).resolve().parents[1] / "configs" / "xconn" / "own_data_fast.py"
 FULL, PARTIAL, NAIVE = LABELS = ("full", "partial", "naive")
 _CELLS = ["RBC", "WBC", "Platelets"]
 _STREET = [
@@ -29,8 +29,7 @@ _STREET = [
     "void",
 ]
 _SCORE = {"bccd": "test/AP50", "camvid": "test/mIoU"}
-_ITERATIONS = dict(bccd=1200, camvid=1800)
-_RESNET_18 = dict(out_blocks=["layer3"], frozen_blocks=1)
+_ITERATIONS = dict(bccd=700, camvid=1000)
 
 
 def _listed(names: list[str], path: Path) -> str:
@@ -51,6 +50,9 @@ def bccd_sources(labels: str, folder: Path, held_out: bool) -> dict:
         sources[own] = dict(
             dataset=dict(files, only=only, box_classes=_CELLS, background=others),
             absent=others if labels == NAIVE else [],
+            scale=0.75,
+            batch_size=2,
+            patches=dict(size=(192, 192), count=1),
         )
     only = f"ImageSets/Main/{tested}.txt"
     return {**sources, "test": dict(dataset=dict(files, only=only, box_classes=_CELLS))}
@@ -75,7 +77,8 @@ def camvid_sources(labels: str, folder: Path, held_out: bool) -> dict:
             dataset=dict(files, only=only, merge=merge),
             stands_for=dict(background="unlabelled") if labels == NAIVE else {},
             scale=1.0,
-            patches=dict(size=(192, 160), zoom=(0.8, 1.4)),
+            batch_size=3,
+            patches=dict(size=(192, 160), count=1, zoom=(0.8, 1.4)),
         )
     return {**sources, "test": dict(dataset=tested)}
 
@@ -87,27 +90,13 @@ def config(data: str, labels: str, seed: int, args: argparse.Namespace) -> Confi
     for name, source in sources.items():
         source["dataset"].update(test_share=int(name == "test"), val_share=0)
         source["splits"] = ["test" if name == "test" else "train"]
-    options: dict = {
+    options = {
         "sources": sources,
-        "model.backbone": dict(
-            _delete_=True, type="CrossConnectedResNet", depth=18, det=_RESNET_18, seg=_RESNET_18
-        ),
-        "model.rpn_head": dict(feat_channels=128),
-        "model.decode_head": dict(channels=64),
-        "optim_wrapper.paramwise_cfg": None,
-        "train_cfg.interval": 1,
+        "train_cfg.max_iters": args.max_iters or _ITERATIONS[data],
         "randomness.seed": seed,
         "num_workers": 0,
         "default_hooks": dict(curves=False, checkpoint=dict(interval=10**6)),
     }
-    # Partly labelled sources train in two steps: the first network completes their labels for the
-    # second. Every run has as many iterations in all.
-    total = args.max_iters or _ITERATIONS[data]
-    last = total // 3 if labels == PARTIAL else 0
-    options |= {"train_cfg.max_iters": last or total, "optim_wrapper.optimizer.lr": 5e-4}
-    for task in ("det", "seg"):
-        options[f"single_task.{task}.train_cfg.max_iters"] = total - last
-        options[f"single_task.{task}.optim_wrapper.optimizer.lr"] = 1e-3
     return load_config(CONFIG, options, folder / f"{data}_{labels}_seed_{seed}")
 
 
@@ -128,7 +117,7 @@ def added_class(seed: int, args: argparse.Namespace) -> list[list]:
         for name in old:  # the first two sources label both of the old classes
             cfg.sources[name].dataset.background = [new]
     after.load_from = f"{before.work_dir}/final.pth"
-    after.single_task.det.train_cfg.max_iters //= 2
+    after.train_cfg.max_iters //= 2
     return [
         [seed, name, *map(scores_of(cfg).get, [f"test/{cell}_AP50" for cell in _CELLS])]
         for name, cfg in (("before", before), ("after", after))

@@ -1,7 +1,7 @@
 """What report.html adds to a test's time, and how large it and its tallies get. Synthetic data.
 
-The model is the fast preset after two updates. It fills every image with false boxes and ragged
-masks, which is the most work for the report.
+The model is the fast preset after two updates, so nearly all of its boxes and pixels are wrong.
+The memory is that of the tallies alone, on very small masks.
 """
 
 import argparse
@@ -30,7 +30,7 @@ train_cfg = dict(max_iters=2)
 default_hooks = dict(curves=False)
 num_workers = 0
 """
-_SIZE = np.array([640, 480])
+_SIZE = np.array([320, 240])
 
 
 def write_images(folder: Path, count: int, classes: int, seed: int) -> dict[str, str]:
@@ -42,7 +42,7 @@ def write_images(folder: Path, count: int, classes: int, seed: int) -> dict[str,
         image, rows = np.full((*_SIZE[::-1], 3), 90, np.uint8), []
         mask = np.zeros(image.shape[:2], np.uint8)
         for label in random.integers(classes, size=8).tolist():
-            start, sides = random.integers(_SIZE - 120), random.integers(30, 120, 2)
+            start, sides = random.integers(_SIZE - 60), random.integers(15, 60, 2)
             cv2.rectangle(image, start, start + sides, random.integers(256, size=3).tolist(), -1)
             cv2.rectangle(mask, start, start + sides, [label], -1)
             rows.append(" ".join(map(str, [label, *(start + sides / 2) / _SIZE, *sides / _SIZE])))
@@ -105,13 +105,15 @@ def memory_of_tallies(images: int, classes: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--images", type=int, default=1000, help="in the timed test")
+    parser.add_argument("what", choices=("time", "memory"))
+    parser.add_argument("--images", type=int, help="default: 1,000 for time, 100,000 for memory")
     parser.add_argument("--classes", type=int, default=150)
-    parser.add_argument("--tallied", type=int, default=100_000, help="images, for the memory")
     args = parser.parse_args()
+    if args.what == "memory":
+        memory_of_tallies(args.images or 100_000, args.classes)
+        return
     with tempfile.TemporaryDirectory() as folder:
-        time_in_a_test(Path(folder), args.images, args.classes)
-    memory_of_tallies(args.tallied, args.classes)
+        time_in_a_test(Path(folder), args.images or 1000, args.classes)
 
 
 if __name__ == "__main__":

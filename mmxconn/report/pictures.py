@@ -1,6 +1,6 @@
 """Small pictures of test images, with what was found, missed and false."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import cv2
@@ -65,7 +65,7 @@ def _outline(mark: Mark) -> Html:
     return tag("rect", tag("title", mark.text), stroke=css_colour(mark.colour), **rounded)
 
 
-def _captions(marks: Sequence[Mark], width: int, height: int) -> Content:
+def _captions(marks: Sequence[Mark], width: int, height: int) -> Iterator[Html]:
     """Of the first errors, as far as each has a place of its own."""
     taken: list[tuple[int, int, int]] = []
     for (left, top, right, bottom), colour, text in marks:
@@ -149,8 +149,12 @@ def pixel_pictures(source: TestedSource, example: PixelExample, label: int | Non
         ),
     ]
     figures = (
-        tag("figure", tag("img", src=_tinted(image, *drawn), alt=name), tag("figcaption", caption))
-        for caption, *drawn in panels
+        tag(
+            "figure",
+            tag("img", src=_tinted(image, labels, palette), alt=name),
+            tag("figcaption", caption),
+        )
+        for caption, labels, palette in panels
     )
     heading = tag("p", tag("b", f"{example.wrong_share:.1%} of the pixels are wrong"), " in ", name)
     return tag("div", heading, tag("div", figures, class_="gallery"), class_="example")

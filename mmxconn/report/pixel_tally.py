@@ -66,16 +66,18 @@ def _count_pairs(truth: np.ndarray, predicted: np.ndarray, classes: int) -> np.n
     counts = np.zeros((classes + 1) ** 2, np.int64)
     for start in range(0, len(truth), _PIXELS_AT_ONCE):
         rows, columns = (each[start : start + _PIXELS_AT_ONCE] for each in (truth, predicted))
-        is_last = np.append((rows[1:] != rows[:-1]) | (columns[1:] != columns[:-1]), True)
-        ends = np.flatnonzero(is_last)
-        cells = _known(rows[ends], classes) * (classes + 1) + _known(columns[ends], classes)
-        counts += np.bincount(cells, np.diff(ends, prepend=-1), len(counts)).astype(np.int64)
+        is_edge = np.ones(len(rows) + 1, bool)
+        is_edge[1:-1] = (rows[1:] != rows[:-1]) | (columns[1:] != columns[:-1])
+        (edges,) = is_edge.nonzero()
+        firsts = edges[:-1]
+        cells = _known(rows[firsts], classes) * (classes + 1) + _known(columns[firsts], classes)
+        counts += np.bincount(cells, edges[1:] - firsts, len(counts)).astype(np.int64)
     return counts.reshape(classes + 1, -1)
 
 
 def _known(labels: np.ndarray, classes: int) -> np.ndarray:
-    labels = labels.astype(np.int64)
-    return np.where((labels < 0) | (labels > classes), classes, labels)
+    # Read as unsigned, a label below 0 is a large one.
+    return np.minimum(labels.astype(np.uint64), np.uint64(classes)).astype(np.int64)
 
 
 def _shrunk(labels: np.ndarray, classes: int) -> np.ndarray:

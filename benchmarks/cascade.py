@@ -21,9 +21,10 @@ from tabulate import tabulate
 
 from mmxconn.apis.config_files import load_config
 from mmxconn.apis.runners import build_testing_runner
+from mmxconn.console.tool import as_tool
 from mmxconn.engine.allocator import reuse_freed_memory
 from mmxconn.engine.cascade.thresholds import true_detections
-from mmxconn.errors import InputError, as_tool
+from mmxconn.errors import InputError
 from mmxconn.evaluation.bootstrap import Bootstrap, bootstrap
 from mmxconn.evaluation.metrics import MissRate
 from mmxconn.models import ChainedCascadeRoIHead

@@ -41,8 +41,10 @@ def use_console(logger: MMLogger | None = None) -> None:
     By default it is the one that mmengine uses until there is a runner. Another library's runner
     keeps its own.
     """
-    if logger is None and (logger := MMLogger.get_current_instance()).instance_name != "mmengine":
-        return
+    if logger is None:
+        logger = MMLogger.get_current_instance()
+        if logger.instance_name != "mmengine":
+            return
     for index, handler in enumerate(logger.handlers):
         if type(handler) is logging.StreamHandler and handler.level > logging.DEBUG:
             logger.handlers[index] = _ConsoleHandler(handler.level)

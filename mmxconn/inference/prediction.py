@@ -116,7 +116,7 @@ class Prediction:
         task = task or ("seg" if self.boxes is None else "det")
         if task == "det" and self.labels is not None:
             labels = self.labels
-            own = dict(xyxy=np.array(self.boxes), confidence=np.array(self.scores))
+            own: dict[str, Any] = dict(xyxy=np.array(self.boxes), confidence=np.array(self.scores))
         elif task == "seg" and self.label_map is not None:
             labels = np.unique(self.label_map)
             masks = self.label_map == labels[:, None, None]

@@ -55,7 +55,8 @@ def tell_trained(launch: Launch, scores: Mapping[str, Any], log: Path | None) ->
     if weights and can_test:
         # The user's own file may name another work dir; the copy names this one.
         is_copy = Path(launch.origin).resolve() != config.resolve()
-        tell_next("test", config, weights[0], *([] if is_copy else ["--work-dir", folder]))
+        flags: list[str | Path] = [] if is_copy else ["--work-dir", folder]
+        tell_next("test", config, weights[0], *flags)
     elif weights and launch.has_sources:
         tell_next("predict", weights[0], "YOUR_IMAGES")
 

@@ -1,6 +1,6 @@
 """The images that int8 is fitted to."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,28 +13,29 @@ from mmxconn.errors import InputError
 from mmxconn.inference.model_info import ModelInfo
 
 _CALIBRATION_IMAGES, _CALIBRATION_SIDE = 32, 768
+_FEW_IMAGES = 16
 
 
-def calibration_files(inputs: Sequence[Path]) -> list[Path]:
+def calibration_files(inputs: Sequence[Path]) -> tuple[list[Path], list[Path]]:
+    """Those to fit to, and others to check on. A few have to serve for both."""
     found = [path for each in inputs for path in find_media(each)]
     images = [path for path in found if path.suffix.lower() not in VIDEO_SUFFIXES]
     if inputs and not images:
         raise InputError(f"{', '.join(map(str, inputs))}: no images to calibrate on")
-    return evenly_spaced(images, _CALIBRATION_IMAGES)
+    images = evenly_spaced(images, 2 * _CALIBRATION_IMAGES)
+    return (images, images) if len(images) < _FEW_IMAGES else (images[::2], images[1::2])
 
 
-def middle(image: np.ndarray, scale: float) -> np.ndarray:
+def _middle(image: np.ndarray, scale: float) -> np.ndarray:
     """As much of the image as calibration has the memory for, at that scale."""
     side = round(_CALIBRATION_SIDE / scale)
     top, left = (max(0, (length - side) // 2) for length in image.shape[:2])
     return image[top : top + side, left : left + side].copy()
 
 
-def pixels_of(files: Sequence[Path], info: ModelInfo, tasks: Sequence[str]) -> list[np.ndarray]:
-    """RGB, at the scale that the whole of each image gets."""
-    parts = []
+def pixels_of(files: Iterable[Path], info: ModelInfo, tasks: Sequence[str]) -> Iterator[np.ndarray]:
+    """The middle of each image in RGB, at the scale that the whole of it gets."""
     for path in files:
         image = read_image(path, pixel_range=info.pixel_range)
         (scale,) = info.passes(tasks, image.shape)
-        parts.append(rescaled(middle(image, scale), scale)[..., ::-1].copy())
-    return parts
+        yield rescaled(_middle(image, scale), scale)[..., ::-1].copy()

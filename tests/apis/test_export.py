@@ -5,6 +5,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from importlib.util import find_spec
+from inspect import signature
 from itertools import cycle
 
 import numpy as np
@@ -12,6 +13,7 @@ import pytest
 import torch
 from PIL import Image
 from scipy.optimize import linear_sum_assignment
+from torch import nn
 
 from mmxconn.apis import MultiTaskInferencer
 from mmxconn.apis.export import export
@@ -20,8 +22,12 @@ from mmxconn.datasets.synthetic.streets import StreetScene
 from mmxconn.datasets.tiling import Tiling
 from mmxconn.engine.checkpoints import open_checkpoint
 from mmxconn.errors import InputError
+from mmxconn.export.expected_loss import ExpectedLoss
+from mmxconn.export.layers import Convolution
+from mmxconn.export.quantisation import Quantiser
 from mmxconn.export.resampling import MatrixAdaptivePool, closest_source, rescale
-from mmxconn.inference.engines import openvino_session
+from mmxconn.export.rounding import rounded
+from mmxconn.inference.engines import onnx_runtime_session, openvino_session
 from mmxconn.inference.onnx_runtime import OnnxRuntime
 from mmxconn.inference.prediction import Prediction
 from mmxconn.inference.stored_model import load_model
@@ -31,6 +37,13 @@ from tests.processes import Tool
 from tests.tiny_model import REPO, batch, sample
 
 onnx = pytest.importorskip("onnx")
+
+
+@pytest.fixture(autouse=True)
+def _openvino_only_where_it_is_tested(request, monkeypatch):
+    """It takes a second to compile each graph."""
+    if not re.search("openvino|tiles|int8_quantises", request.node.name):
+        monkeypatch.setattr("mmxconn.inference.engines.find_spec", lambda _: None)
 
 
 def scene(width, height):
@@ -226,7 +239,7 @@ def test_an_fpn_exports_for_any_size(pyramid, streets, tmp_path):
     export(path, tmp_path / "int8.onnx", int8_images=[streets / "cityscapes/leftImg8bit/val"])
     weights = onnx.load(tmp_path / "int8.onnx").graph.initializer
     kernels = [w.name for w in weights if w.data_type == onnx.TensorProto.INT8 and len(w.dims) == 4]
-    assert sum(".neck." in name for name in kernels) == 8
+    assert sum("/neck/" in name for name in kernels) == 8
 
 
 def test_an_export_that_differs_is_not_saved(checkpoint, tmp_path, monkeypatch):
@@ -279,7 +292,7 @@ def test_an_exported_file_pads_to_the_size_divisor(checkpoint, tmp_path):
 
 
 def random_checkpoint(checkpoint, path, *parts, boxes=("person",), **changes):
-    classes = dict(det=list(boxes), seg=CLASSES["seg"])
+    classes = dict(seg=CLASSES["seg"]) | (dict(det=list(boxes)) if boxes else {})
     settings = settings_with(*parts, classes=classes, **changes)
     meta = {**open_checkpoint(checkpoint)["meta"], "model": settings, "classes": classes}
     torch.manual_seed(0)
@@ -332,3 +345,82 @@ def test_a_setting_that_would_do_nothing_is_refused(exported, checkpoint):
         MultiTaskInferencer(checkpoint, engine="openvino")
     with pytest.raises(InputError, match="not in bf16"):
         MultiTaskInferencer(exported, engine="onnxruntime", precision="bf16")
+
+
+def test_int8_keeps_a_channel_beside_a_far_larger_one(tmp_path):
+    torch.manual_seed(0)
+    network = nn.Sequential(
+        *(nn.Conv2d(3, 8, 3), nn.ReLU(), nn.Conv2d(8, 8, 3, padding=2, dilation=2, groups=8)),
+        *(nn.Conv2d(8, 4, 1), nn.ReLU(), nn.Conv2d(4, 2, 1)),
+    ).requires_grad_(False)
+    network[0].weight[0] *= 300
+    network[2].weight[0] /= 300
+    *images, other = torch.rand(9, 1, 3, 24, 24).mul(2).sub(1).numpy()
+    older = dict(dynamo=False) if "dynamo" in signature(torch.onnx.export).parameters else {}
+    file = str(tmp_path / "a.onnx")
+    torch.onnx.export(
+        network, torch.tensor(other), file, input_names=["x"], opset_version=17, **older
+    )
+    (found,) = onnx_runtime_session(
+        Quantiser(onnx.load(file), images).network().SerializeToString()
+    )(dict(x=other))
+    expected = network(torch.tensor(other)).numpy()
+    assert 0 < (found - expected).std() < 0.06 * expected.std(axis=(2, 3)).mean()
+
+
+def test_rounding_errors_cancel_on_inputs_that_go_together():
+    random = np.random.default_rng(0)
+    inputs = random.normal(size=(32, 3)) @ random.normal(size=(3, 200))
+    weight = random.normal(size=(1, 5, 32, 1, 1)).astype(np.float32)
+    conv = Convolution(None, weight, np.zeros(5), (inputs @ inputs.T)[None])
+    fitted, nearest = (
+        np.std((each.reshape(5, 32) / 10 - weight.reshape(5, 32)) @ inputs)
+        for each in (rounded(conv, np.full(5, 0.1, np.float32), 63), (weight * 10).round())
+    )
+    assert fitted < nearest / 2
+
+
+def test_the_expected_loss_is_of_sure_outputs_and_not_of_near_ties(checkpoint):
+    info = load_model(checkpoint, precision=None, trust=False)[1]
+    corners = np.arange(40.0)[:, None] * 20 + [0, 0, 10, 10]
+    scores, labels = np.append(np.linspace(0.9, 0.8, 20), [0.1] * 20), np.zeros(40, int)
+    logits = np.zeros((len(info.classes["seg"]), 40, 40))
+    logits[:2, :20], logits[2, 20:] = 20, 20  # two classes tie in the upper half
+
+    def points(boxes, other_logits):
+        loss = ExpectedLoss(info)
+        exact = Prediction(boxes=corners, scores=scores, labels=labels)
+        loss.add_boxes(exact, replace(exact, boxes=boxes))
+        loss.add_logits(logits + 1e-3 * (np.arange(len(logits)) == 1)[:, None, None], other_logits)
+        return loss.points()
+
+    other = logits.copy()
+    other[1, :20] += 0.1
+    other[0, :1] += 0.2
+    doubtful, sure = (corners + 500.5 * (np.arange(40) == n)[:, None] for n in (39, 19))
+    assert max(points(doubtful, other).values()) < 1
+    other[1, 38:] = 30
+    assert min(points(sure, other).values()) > 2
+
+
+def test_an_int8_file_that_would_lose_points_is_not_saved(
+    checkpoint, streets, tmp_path, monkeypatch
+):
+    original, tries = Quantiser.network, []
+
+    def with_wrong_signs(quantiser, spared):
+        network = original(quantiser, spared)
+        tries.append(sum(node.op_type == "QuantizeLinear" for node in network.graph.node))
+        last = [node for node in network.graph.node if node.op_type == "Conv"][-1]
+        (weight,) = (each for each in network.graph.initializer if each.name == last.input[1])
+        weight.raw_data = (-onnx.numpy_helper.to_array(weight)).tobytes()
+        return network
+
+    monkeypatch.setattr(Quantiser, "network", with_wrong_signs)
+    path = random_checkpoint(checkpoint, tmp_path / "a.pth", SEGMENTERS["FCNHead"], boxes=())
+    content = open_checkpoint(path)
+    content["state_dict"]["decode_head.conv_seg.weight"] *= 30  # so that it is sure of its labels
+    torch.save(content, path)
+    with pytest.raises(InputError, match=r"would lose over 1 point.* of mIoU"):
+        export(path, tmp_path / "a.onnx", int8_images=[streets / "cityscapes/leftImg8bit/val"])
+    assert not (tmp_path / "a.onnx").exists() and tries[0] > tries[-1] > 0

@@ -21,6 +21,7 @@ def main() -> None:
     parser.add_argument("--coco-ids", type=Path, metavar="FILE", help="that, with this file's ids")
     parser.add_argument("--save-yolo", action="store_true", help="also YOLO's text files")
     parser.add_argument("--yolo-scores", action="store_true", help="that, with each box's score")
+    parser.add_argument("--batch-size", type=int, help="default: 8 on a GPU, else 1")
     parser.add_argument("--device", help="such as cpu or cuda:1")
     parser.add_argument("--precision", choices=["auto", "fp32", "bf16", "fp16"])
     parser.add_argument(
@@ -48,6 +49,7 @@ def main() -> None:
             coco_ids=args.coco_ids,
             save_yolo=args.save_yolo,
             yolo_scores=args.yolo_scores,
+            batch_size=args.batch_size,
         ).run(args.inputs)
         say(f"The results are in {args.out_dir}")
         if failures:

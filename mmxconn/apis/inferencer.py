@@ -37,6 +37,7 @@ class MultiTaskInferencer:
 
     Attributes:
         info: Class names, colours and scales.
+        batch_size: How many images `predict_batch` should get on this device.
         identity: Differs between two inferencers that may predict differently.
     """
 
@@ -67,6 +68,7 @@ class MultiTaskInferencer:
         check_min_score(min_score)
         self.min_score = min_score
         self.info: ModelInfo = self._run.info
+        self.batch_size: int = self._run.batch_size
         self.identity = f"{file_version(path)}, scale {self.info.scale}, {precision}"
         self.identity += f", from {min_score}" if min_score else ""
         self.identity += f", {self._run.engine}" if is_exported else ""
@@ -94,10 +96,21 @@ class MultiTaskInferencer:
         self, image: np.ndarray | Image.Image, tasks: Tasks = None, *, min_score: MinScore = None
     ) -> Prediction:
         """`tasks` is `det`, `seg` or both. One alone skips the layers that it doesn't need."""
-        bgr = as_bgr(image, self.info.pixel_range)
-        found = replace(self._run(bgr, self.check_tasks(tasks)), info=self.info, image=bgr)
+        return self.predict_batch([image], tasks, min_score=min_score)[0]
+
+    def predict_batch(
+        self,
+        images: Sequence[np.ndarray | Image.Image],
+        tasks: Tasks = None,
+        *,
+        min_score: MinScore = None,
+    ) -> list[Prediction]:
+        """A checkpoint runs those of one size together, which is faster on a GPU."""
+        pixels = [as_bgr(image, self.info.pixel_range) for image in images]
+        results = zip(self._run.batch(pixels, self.check_tasks(tasks)), pixels, strict=True)
+        found = [replace(each, info=self.info, image=bgr) for each, bgr in results]
         min_score = self.min_score if min_score is None else min_score
-        return found if min_score is None else found.filter(min_score)
+        return found if min_score is None else [each.filter(min_score) for each in found]
 
     def check_tasks(self, tasks: Tasks) -> list[str]:
         tasks = [tasks] if isinstance(tasks, str) else tasks or list(self.info.classes)

@@ -1,24 +1,27 @@
 """Runs a model over files and folders, and saves everything that it finds."""
 
 import os
-import time
-from collections.abc import Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
+
+import numpy as np
 
 from mmxconn.apis.inferencer import MultiTaskInferencer
 from mmxconn.console.lines import complain, say
 from mmxconn.console.progress import Bar
-from mmxconn.datasets.formats.media import find_media, open_media
+from mmxconn.datasets.formats.media import find_media
 from mmxconn.errors import InputError
 from mmxconn.inference.coco_list import CocoIds
-from mmxconn.inference.out_dir import OutDir, is_result, open_out_dir
-from mmxconn.inference.pictures import draw_prediction, save_label_map
+from mmxconn.inference.frame_stream import Failure, Shot, predicted, shots_of
+from mmxconn.inference.out_dir import is_result, open_out_dir
+from mmxconn.inference.prediction import Prediction
+from mmxconn.inference.result_writer import ResultWriter
 from mmxconn.inference.stop_signals import StopSignals
 from mmxconn.inference.tally import Tally
-from mmxconn.inference.video_file import VideoFile
-from mmxconn.visualization.overlay import save_jpeg
+from mmxconn.inference.threads import FILE_THREADS, Behind
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +35,7 @@ class PredictJob:
     coco_ids: Path | None = None  # an annotation file; implies `save_coco`
     save_yolo: bool = False
     yolo_scores: bool = False  # implies `save_yolo`
+    batch_size: int | None = None  # by default the inferencer's
 
     def run(self, inputs: Sequence[Path]) -> list[str]:
         """Return a message for each input that failed. The others are done all the same."""
@@ -42,11 +46,21 @@ class PredictJob:
         if (coco or yolo) and "det" not in tasks:
             raise InputError(f"COCO and YOLO files hold boxes, but the tasks are {tasks}")
         ids = CocoIds(self.coco_ids, files, classes) if self.coco_ids else None
+        if self.batch_size is not None and self.batch_size < 1:
+            raise InputError(f"the batch size is {self.batch_size}; expected 1 or more")
         tally = Tally(self.inferencer.info, self.min_score)
+
+        def report(path: Path, error: InputError) -> None:
+            message = str(error) if str(path) in str(error) else f"{path}: {error}"
+            failures.append(message)
+            complain(f"error: {message}")
+
         try:
             with (
                 StopSignals() as signals,
                 open_out_dir(self.out_dir, files, classes) as out,
+                Behind(FILE_THREADS) as behind,
+                closing(shots_of(files, self.inferencer.info.pixel_range)) as shots,
                 Bar("Predicting", len(files)) as bar,
             ):
                 if coco:
@@ -54,13 +68,23 @@ class PredictJob:
                 if yolo:
                     least_scores = self.inferencer.info.least_scores(self.min_score)
                     out.add_yolo_files(classes, least_scores, self.yolo_scores)
-                for path in files:
+                writer = ResultWriter(
+                    out=out,
+                    behind=behind,
+                    info=self.inferencer.info,
+                    identity=self.inferencer.identity,
+                    tasks=tasks,
+                    overlays=self.overlays,
+                    min_score=self.min_score,
+                    report=report,
+                )
+                results = self._predicted(shots, tasks, signals)
+                for path, own in groupby(results, key=lambda shot: shot.path):
                     try:
-                        self._predict_file(path, tasks, out, signals, tally)
+                        with closing(_counted(own, tally)) as counted:
+                            writer.write_file(path, counted)
                     except InputError as error:
-                        message = str(error) if str(path) in str(error) else f"{path}: {error}"
-                        failures.append(message)
-                        complain(f"error: {message}")
+                        report(path, error)
                     bar.note = tally.note()
                     bar.advance()
         except OSError as error:
@@ -85,34 +109,26 @@ class PredictJob:
                 files.update({os.path.abspath(path): path for path in found})
         return list(files.values()), failures
 
-    def _predict_file(
-        self, path: Path, tasks: list[str], out: OutDir, stop: StopSignals, tally: Tally
-    ) -> None:
-        info = self.inferencer.info
-        media = open_media(path, info.pixel_range)
-        with ExitStack() as stack:
-            bar = stack.enter_context(Bar(path.name, media.count, "frames")) if media.fps else None
-            for frame in media.frames:
-                began = time.perf_counter()
-                with stop.interruptible():
-                    found = replace(self.inferencer.predict(frame.image, tasks), frame=frame.number)
-                tally.add(found, time.perf_counter() - began)
-                if bar:
-                    bar.note = tally.note()
-                    bar.advance()
-                if not frame.number:  # an input that gives nothing keeps its earlier results
-                    out.begin(path, tasks, self.inferencer.identity)
-                    video = VideoFile(out.overlay_file(path, ".mp4"), media.fps or 0)
-                    stack.enter_context(closing(video))
-                if found.boxes is not None:
-                    out.add_boxes(path, found, frame.image.shape)
-                if found.label_map is not None:
-                    save_label_map(found.label_map, info, out.label_file(path, frame.number))
-                if self.overlays:
-                    picture = draw_prediction(frame.image, found, info, self.min_score)
-                    if media.fps:
-                        video.write(picture, frame.seconds)
-                    else:
-                        save_jpeg(picture, out.overlay_file(path, ".jpg"))
-        if "det" in tasks:
-            out.note_all_boxes(path)
+    def _predicted(
+        self, shots: Iterable[Shot | Failure], tasks: list[str], signals: StopSignals
+    ) -> Iterator[Shot | Failure]:
+        def predict(images: list[np.ndarray]) -> list[Prediction]:
+            with signals.interruptible():
+                return self.inferencer.predict_batch(images, tasks)
+
+        return predicted(shots, predict, self.batch_size or self.inferencer.batch_size)
+
+
+def _counted(shots: Iterable[Shot | Failure], tally: Tally) -> Generator[Shot, None, None]:
+    """One file's. A video has a bar of its own."""
+    with ExitStack() as stack:
+        bar = None
+        for shot in shots:
+            if isinstance(shot, Failure):
+                raise shot.error
+            tally.add(shot.found, shot.seconds)  # type: ignore[arg-type]
+            if shot.media.fps:
+                bar = bar or stack.enter_context(Bar(shot.path.name, shot.media.count, "frames"))
+                bar.note = tally.note()
+                bar.advance()
+            yield shot

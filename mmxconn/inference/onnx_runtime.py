@@ -1,6 +1,6 @@
 """Runs an exported file. Loads no torch."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,8 @@ class OnnxRuntime:
     Attributes:
         staged: None for a file of the first release, which only runs whole.
     """
+
+    batch_size = 1  # the graph takes one image
 
     def __init__(
         self,
@@ -71,6 +73,9 @@ class OnnxRuntime:
     def __call__(self, image: np.ndarray, tasks: Collection[str]) -> Prediction:
         """`image` is 8-bit BGR."""
         return (self.staged or self.whole)(image, tasks)
+
+    def batch(self, images: Sequence[np.ndarray], tasks: Collection[str]) -> list[Prediction]:
+        return [self(image, tasks) for image in images]
 
     def whole(self, image: np.ndarray, tasks: Collection[str]) -> Prediction:
         """As a program without mmxconn runs it."""

@@ -24,7 +24,8 @@ class VideoFile:
 
     def write(self, picture: np.ndarray, seconds: float) -> None:
         # 4:2:0 needs even sides.
-        picture = np.pad(picture, [(0, side % 2) for side in picture.shape[:2]] + [(0, 0)], "edge")
+        if any(odd := [side % 2 for side in picture.shape[:2]]):
+            picture = np.pad(picture, [(0, odd[0]), (0, odd[1]), (0, 0)], "edge")
         with self._removed_on_failure():
             if self._container is None:
                 self._open(width=picture.shape[1], height=picture.shape[0])

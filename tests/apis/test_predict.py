@@ -1,3 +1,4 @@
+import itertools
 import json
 import os
 import signal
@@ -12,7 +13,6 @@ from filelock import FileLock
 from PIL import Image
 from pycocotools.coco import COCO
 
-import mmxconn.apis.predict
 from mmxconn.apis import MultiTaskInferencer
 from mmxconn.apis.predict import PredictJob
 from mmxconn.datasets.formats.boxes.coco_json import read_coco_ground_truth
@@ -21,6 +21,7 @@ from mmxconn.datasets.formats.media import open_media
 from mmxconn.datasets.synthetic.files import write_seq
 from mmxconn.datasets.synthetic.streets import StreetScene
 from mmxconn.errors import InputError
+from mmxconn.inference import result_writer
 from mmxconn.inference.pictures_hook import outcomes
 from tests import videos
 from tests.processes import Tool
@@ -196,31 +197,44 @@ def test_a_folder_that_cannot_be_added_to_is_refused(inferencer, tmp_path):
         predict(inferencer, image / "out", image)
 
 
-@pytest.mark.parametrize("during", ["predict", "save_label_map"])
+@pytest.mark.parametrize("during", ["predict_batch", "save_label_map"])
 def test_sigterm_leaves_valid_files(inferencer, tmp_path, monkeypatch, during):
-    owner = inferencer if during == "predict" else mmxconn.apis.predict
-    original, calls = getattr(owner, during), []
+    owner = inferencer if during == "predict_batch" else result_writer
+    original, calls = getattr(owner, during), itertools.count(1)
 
     def signalled(*arguments):
-        calls.append(None)
-        if len(calls) == 3:
+        if next(calls) == 3:
             os.kill(os.getpid(), signal.SIGTERM)
         return original(*arguments)
 
     monkeypatch.setattr(owner, during, signalled)
     with pytest.raises(SystemExit) as stop:
-        predict(inferencer, tmp_path / "out", write_video(tmp_path / "clip.avi", 9))
-    done = 2 if during == "predict" else 3
-    assert stop.value.code == 143 and len(boxes_in(tmp_path / "out/boxes.json")) == done
+        predict(inferencer, tmp_path / "out", write_video(tmp_path / "clip.avi", 30))
+    done = len(boxes_in(tmp_path / "out/boxes.json"))
+    assert stop.value.code == 143 and (done == 2 if during == "predict_batch" else 3 <= done < 30)
     assert len(list(open_media(tmp_path / "out/overlays/clip.mp4").frames)) == done
+    assert len(files_in(tmp_path / "out/labels")) == done
+
+
+def test_batches_span_files_sizes_and_failures(inferencer, tmp_path):
+    for name, scene in zip("abd", [SCENES[0], SCENES[1][:90], SCENES[2]], strict=True):
+        save(scene, tmp_path / f"in/{name}.png")
+    (tmp_path / "in/c.png").write_bytes(b"no picture")
+    write_video(tmp_path / "in/e.avi", 3)
+    for size in (1, 5):
+        job = PredictJob(inferencer=inferencer, out_dir=tmp_path / str(size), batch_size=size)
+        (failure,) = job.run([tmp_path / "in"])
+        assert "c.png" in failure
+    assert files_in(tmp_path / "1") == files_in(tmp_path / "5")
+    for name in files_in(tmp_path / "1/labels"):
+        one, many = (np.asarray(Image.open(tmp_path / f"{n}/labels" / name)) for n in (1, 5))
+        assert np.mean(one == many) > 0.999
 
 
 def test_a_stopped_jobs_boxes_outlive_another_models(checkpoint, inferencer, tmp_path, monkeypatch):
     out, clip = tmp_path / "out", write_video(tmp_path / "clip.avi", 3)
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(
-            mmxconn.apis.predict, "save_label_map", lambda *_: signal.raise_signal(signal.SIGTERM)
-        )
+        patch.setattr(result_writer.Behind, "run", lambda *_: signal.raise_signal(signal.SIGTERM))
         predict(inferencer, out, clip)
     first = boxes_in(out / "boxes.json")
     predict(MultiTaskInferencer(checkpoint, scale=1), out, clip)
@@ -275,13 +289,13 @@ def test_a_video_that_is_cut_short_is_reported(inferencer, tmp_path):
 
 def test_memory_doesnt_grow_with_a_videos_length(inferencer, tmp_path):
     peaks = []
-    for count in (3, 3, 30):
+    for count in (3, 20, 50):
         video = write_video(tmp_path / "clip.avi", count)
         tracemalloc.start()
         PredictJob(inferencer=inferencer, out_dir=tmp_path / "out").run([video])
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[2] < peaks[1] + 27 * 200 * 120  # less than a byte for each further pixel
+    assert peaks[2] < peaks[1] + 30 * 200 * 120 * 2  # a frame takes four bytes a pixel
 
 
 def test_pictures_mark_misses_and_false_positives():

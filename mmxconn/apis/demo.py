@@ -36,7 +36,8 @@ def run_demo(config: Path, work_dir: Path, device: str | None = None) -> str:
     with nothing_told():
         scores = test(cfg, work_dir / FINAL)
     unseen = sorted((data / "cityscapes/leftImg8bit/val").glob("*/*.png"))[:_PICTURES]
-    inferencer = MultiTaskInferencer(work_dir / FINAL, device=device)
+    # These scenes show people at the size that the detector learnt, and it would shrink them.
+    inferencer = MultiTaskInferencer(work_dir / FINAL, scale=1.0, device=device)
     say(f"\nPredicting on {len(unseen)} unseen scenes", "bold")
     PredictJob(inferencer=inferencer, out_dir=pictures).run(unseen)
     rows = [

@@ -22,7 +22,7 @@ from mmxconn.evaluation.metrics.building import build_metric
 
 _SHOWN = ("miss_rate", "AP50", "mIoU", "person_IoU")
 _PATHS = ("fp32", "default", "int8")
-_CALIBRATION_IMAGES_A_SOURCE = 16
+_CALIBRATION_IMAGES_A_SOURCE = 32
 
 
 def score(inferencer: MultiTaskInferencer, source: Source) -> dict[str, float]:

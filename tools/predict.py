@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from mmxconn.collector import quick_imports
 from mmxconn.console.lines import say
 from mmxconn.console.tool import as_tool
 from mmxconn.errors import InputError
@@ -33,14 +34,15 @@ def main() -> None:
     args = parser.parse_args()
 
     with as_tool():
-        # These load OpenCV and torch, which --help should not wait for.
-        from mmxconn.apis.inferencer import MultiTaskInferencer
-        from mmxconn.apis.predict import PredictJob
+        with quick_imports():  # of OpenCV and torch, which --help should not wait for
+            from mmxconn.apis.inferencer import MultiTaskInferencer
+            from mmxconn.apis.predict import PredictJob
 
-        names = ("scale", "device", "precision", "trust", "engine")
-        options = {name: getattr(args, name) for name in names}
+            names = ("scale", "device", "precision", "trust", "engine")
+            options = {name: getattr(args, name) for name in names}
+            inferencer = MultiTaskInferencer(args.checkpoint, **options)
         failures = PredictJob(
-            inferencer=MultiTaskInferencer(args.checkpoint, **options),
+            inferencer=inferencer,
             out_dir=args.out_dir,
             tasks=args.task and [args.task],
             min_score=args.min_score,

@@ -21,6 +21,7 @@ class Pair:
     """As they ship: fp32, with YOLO's BatchNorm folded. Or in bf16 and channels-last."""
 
     def __init__(self, *, bf16: bool) -> None:
+        torch.set_num_threads(torch.get_num_threads())  # ultralytics sets OMP_NUM_THREADS to 1
         with tempfile.TemporaryDirectory() as settings, warnings.catch_warnings():
             warnings.simplefilter("ignore")
             # Offline, it reports to no one; and it leaves no settings behind.

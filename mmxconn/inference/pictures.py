@@ -1,6 +1,7 @@
 """A prediction as pictures: an overlay to look at, and a label map to read back."""
 
 import json
+import zlib
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -56,4 +57,4 @@ def save_label_map(label_map: np.ndarray, info: ModelInfo, path: Path) -> None:
     image.putpalette(np.array(info.palettes["seg"], np.uint8).tobytes())
     notes.add_text("classes", json.dumps(info.classes["seg"]))  # a folder may mix models' labels
     with atomic_write(path) as file:
-        image.save(file, "PNG", compress_level=3, bits=8, pnginfo=notes)
+        image.save(file, "PNG", compress_level=1, compress_type=zlib.Z_RLE, bits=8, pnginfo=notes)

@@ -11,7 +11,8 @@ import numpy as np
 
 _TICKS_A_SECOND = 90_000
 # Without B-frames, times of any spacing stay as they are. The colours are those of the conversion.
-_ENCODER = dict(crf="20", preset="veryfast", bf="0", colorspace="smpte170m", color_range="tv")
+# A slower preset would take a good part of a small model's time.
+_ENCODER = dict(crf="20", preset="ultrafast", bf="0", colorspace="smpte170m", color_range="tv")
 
 
 class VideoFile:

@@ -108,7 +108,7 @@ def job_rates(path: str, setup: Setup) -> list[float]:
 
 
 def measure(setup: Setup, turns: int) -> str:
-    seconds = defaultdict(list)
+    seconds: dict[tuple, list[float]] = defaultdict(list)
     with ExitStack() as stack:
         spawn = multiprocessing.get_context("spawn")
         processes = {

@@ -163,7 +163,8 @@ def _pooled(
     head: Any, maps: Sequence[Tensor], rois: Tensor, sides: Tensor, size: Any, limits: Tensor
 ) -> Tensor:
     """As `RoIPooler`: from the map that suits the `sides`, and without the input's padding."""
-    scale, pooled = (sides[:, 0] * sides[:, 1]).sqrt() / head.finest_scale + 1e-6, None
+    scale = (sides[:, 0] * sides[:, 1]).sqrt() / head.finest_scale + 1e-6
+    pooled: Any = None
     for level, (own, stride) in enumerate(zip(maps, head.featmap_strides, strict=False)):
         cells = (limits / stride).ceil().long()
         bins = roi_align(own[:, :, : cells[1], : cells[0]], rois, size, 1 / stride, 2, True)

@@ -150,4 +150,4 @@ class LabelMap(nn.Module):
             last = original[axis]
             lengths = logits.shape[2 + axis], padded[axis], size[axis] if self.is_scaled else last
             axes.append(taps(pixels, *lengths, last, self.align_corners))
-        return best_classes(logits[0], *axes)
+        return best_classes(logits[0], axes[0], axes[1])

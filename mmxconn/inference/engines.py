@@ -67,7 +67,7 @@ def openvino_session(model: bytes, precision: str = "fp32") -> Session:
     """Left to itself, OpenVINO computes in bf16 where the CPU can. That is `auto`."""
     core = import_extra(OPENVINO).Core()
     # Pinned threads can't make way for those that read and write files.
-    settings = dict(INFERENCE_NUM_THREADS=_threads(), ENABLE_CPU_PINNING=False)
+    settings: dict = dict(INFERENCE_NUM_THREADS=_threads(), ENABLE_CPU_PINNING=False)
     if precision != "auto":
         settings["INFERENCE_PRECISION_HINT"] = precision.replace("fp", "f")
     request = core.compile_model(core.read_model(model), "CPU", settings).create_infer_request()

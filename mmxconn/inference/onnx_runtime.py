@@ -90,7 +90,8 @@ class OnnxRuntime:
         names = tuple(name for task in tasks for name in OUTPUTS[task])
         session = self._part(engines.ONNX_RUNTIME, ("image",), names)
         values = session({"image": np.ascontiguousarray(image[..., ::-1])})
-        return Prediction(**dict(zip(names, values, strict=True)))
+        found: dict = dict(zip(names, values, strict=True))
+        return Prediction(**found)
 
     def _session(
         self, engine: str, inputs: tuple[str, ...], outputs: tuple[str, ...]

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypeGuard
 
 import torch
 import torch.nn.functional as F
@@ -105,7 +105,8 @@ def _observed(
         return own[0] if is_pair else None
 
     with ExitStack() as hooks:
-        convs = [layer for layer in model.modules() if _is_plain_convolution(layer)]
+        convs = [layer for layer in model.modules() if isinstance(layer, nn.Conv2d)]
+        convs = list(filter(_is_plain_convolution, convs))
         hooks.enter_context(_replaced({conv: partial(core, conv) for conv in convs}))
         for layer in model.modules():
             if isinstance(layer, nn.BatchNorm2d | nn.ReLU | nn.MaxPool2d):
@@ -128,12 +129,11 @@ def _observed(
     return outputs, chains, pools
 
 
-def _is_plain_convolution(layer: nn.Module) -> bool:
-    is_conv = isinstance(layer, nn.Conv2d)
-    return is_conv and layer.padding_mode == "zeros" and not isinstance(layer.padding, str)
+def _is_plain_convolution(layer: nn.Conv2d) -> bool:
+    return layer.padding_mode == "zeros" and not isinstance(layer.padding, str)
 
 
-def _is_stem_pooling(layer: Any) -> bool:
+def _is_stem_pooling(layer: nn.Module) -> TypeGuard[nn.MaxPool2d]:
     names = ("kernel_size", "stride", "padding", "dilation", "ceil_mode", "return_indices")
     return [getattr(layer, name, None) for name in names] == [3, 2, 1, 1, False, False]
 

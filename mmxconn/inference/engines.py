@@ -4,7 +4,9 @@ import os
 import re
 import threading
 from collections.abc import Callable, Mapping
+from functools import cache
 from importlib.util import find_spec
+from typing import Any
 
 import numpy as np
 
@@ -63,9 +65,16 @@ def _provider(device: str) -> tuple[str, dict]:
     return "CUDAExecutionProvider", dict(device_id=int(cuda[1] or 0))
 
 
+@cache
+def _openvino_core() -> Any:
+    """One for the process. Each gives the thread a signal stack, and at its end puts back the one
+    before, which may be freed by then. The next signal would be a segmentation fault."""
+    return import_extra(OPENVINO).Core()
+
+
 def openvino_session(model: bytes, precision: str = "fp32") -> Session:
     """Left to itself, OpenVINO computes in bf16 where the CPU can. That is `auto`."""
-    core = import_extra(OPENVINO).Core()
+    core = _openvino_core()
     # Pinned threads can't make way for those that read and write files.
     settings: dict = dict(INFERENCE_NUM_THREADS=_threads(), ENABLE_CPU_PINNING=False)
     if precision != "auto":

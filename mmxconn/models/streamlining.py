@@ -45,6 +45,7 @@ def streamline(model: MultiTaskDetector) -> None:
     _replace(_quicker_layers(model))
 
 
+@torch.inference_mode(False)  # whose maps have no `_version`
 @torch.no_grad()
 def _quicker_layers(model: MultiTaskDetector) -> Forwards:
     device = model.data_preprocessor.device
@@ -191,7 +192,8 @@ def _method(layer: nn.Module) -> str:
 
 def _replace(forwards: Forwards) -> None:
     for layer, forward in forwards.items():
-        setattr(layer, _method(layer), forward)
+        # `setattr` would make a child of a `forward` that is a layer itself, and never call it.
+        vars(layer)[_method(layer)] = forward
 
 
 @contextmanager
@@ -201,4 +203,4 @@ def _replaced(forwards: Forwards) -> Iterator[None]:
         yield
     finally:
         for layer in forwards:
-            delattr(layer, _method(layer))
+            del vars(layer)[_method(layer)]

@@ -3,8 +3,10 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
+from mmxconn.apis.config_files import load_config
 from mmxconn.models.streamlining import _pooled, streamlined
 from tests.heads import DENSE, SEGMENTERS, model_with
+from tests.tiny_model import REPO
 
 
 class Stem(nn.Module):
@@ -36,6 +38,23 @@ def test_it_gives_the_same_maps_and_leaves_no_trace(leaks, precision):
         torch.testing.assert_close(model(images), expected, atol=tolerance, rtol=0)
     torch.testing.assert_close(model(images), expected, atol=0, rtol=0)
     assert torch.equal(torch.get_rng_state(), random_state)
+
+
+@torch.inference_mode()
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_the_fast_preset_runs_no_batch_norm(precision, monkeypatch):
+    """timm's norm layers hold their activation. A user may load a model in inference mode."""
+    settings = load_config(REPO / "configs/xconn/own_data_fast.py").model
+    model, images = model_with(settings, precision="fp32"), torch.randn(4, 3, 96, 128)
+    for norm in (each for each in model.modules() if isinstance(each, nn.BatchNorm2d)):
+        norm.momentum = 1.0
+    model(images)  # so that the statistics suit the random weights
+    expected = model.eval()(images)["seg"]
+    model.precision = precision
+    plain_error = (model(images)["seg"] - expected).abs().mean()
+    with streamlined(model):
+        monkeypatch.delattr(F, "batch_norm")
+        assert (model(images)["seg"] - expected).abs().mean() < 1e-3 + 2 * plain_error
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from mmxconn.datasets.formats.images import PixelRange
-from mmxconn.datasets.formats.media import Frame, Media, open_media
+from mmxconn.datasets.formats.images import PixelRange, open_image
+from mmxconn.datasets.formats.media import VIDEO_SUFFIXES, Frame, Media, open_media
 from mmxconn.errors import InputError
 from mmxconn.inference.prediction import Prediction
-from mmxconn.inference.threads import FILE_THREADS, mapped_ahead, read_ahead
+from mmxconn.inference.threads import FILE_THREADS, is_huge, mapped_ahead, read_ahead
 
 _PIXELS_A_BATCH = 2**23
 
@@ -38,8 +38,10 @@ class Failure:
 def shots_of(
     files: Iterable[Path], pixel_range: PixelRange
 ) -> Generator[Shot | Failure, None, None]:
-    def opened(path: Path) -> tuple[Path, Media | InputError]:
+    def opened(path: Path) -> tuple[Path, Media | InputError | None]:
         try:
+            if _is_huge_image(path):
+                return path, None
             return path, open_media(path, pixel_range)  # which decodes a still image
         except InputError as error:
             return path, error
@@ -48,10 +50,18 @@ def shots_of(
         try:
             if isinstance(media, InputError):
                 raise media
+            media = media or open_media(path, pixel_range)
             for frame in read_ahead(media.frames) if media.fps else media.frames:
                 yield Shot(path, media, frame)
         except InputError as error:
             yield Failure(path, error)
+
+
+def _is_huge_image(path: Path) -> bool:
+    if path.suffix.lower() in VIDEO_SUFFIXES or not path.is_file():
+        return False
+    with open_image(path) as image:
+        return is_huge(*image.size)
 
 
 def predicted(

@@ -11,7 +11,7 @@ from mmxconn.inference.frame_stream import Shot
 from mmxconn.inference.model_info import ModelInfo
 from mmxconn.inference.out_dir import OutDir
 from mmxconn.inference.pictures import draw_prediction, save_label_map
-from mmxconn.inference.threads import Behind
+from mmxconn.inference.threads import Behind, is_huge
 from mmxconn.inference.video_file import VideoFile
 from mmxconn.visualization.overlay import save_jpeg
 
@@ -46,6 +46,8 @@ class ResultWriter:
                     in_order.run(self._add_to_video, shot, video)
                 elif self.overlays:
                     self.behind.run(self._save_overlay, shot, out.overlay_file(path, ".jpg"))
+                if is_huge(*shot.frame.image.shape[1::-1]):
+                    self.behind.wait()
         if "det" in self.tasks:
             out.note_all_boxes(path)
 

@@ -10,6 +10,12 @@ from typing import Any, TypeVar
 Item = TypeVar("Item")
 # Enough to keep up with a GPU, and few enough to leave a CPU to the model.
 FILE_THREADS = min(max((os.cpu_count() or 1) // 2, 2), 8)
+_HUGE_PIXELS = 2**25
+
+
+def is_huge(width: int, height: int) -> bool:
+    """A backlog of such images would take many gigabytes, so they go one at a time."""
+    return width * height > _HUGE_PIXELS
 
 
 def mapped_ahead(work: Callable[[Any], Item], inputs: Iterable, threads: int) -> Iterator[Item]:
@@ -46,13 +52,13 @@ class Behind:
 
     def __exit__(self, *exception: object) -> None:
         self._pool.shutdown()
-        self._wait(0)
+        self.wait()
 
     def run(self, job: Callable[..., object], *arguments: object) -> None:
-        self._wait(self._backlog - 1)
+        self.wait(self._backlog - 1)
         self._pending.append(self._pool.submit(self._unless_failed, job, arguments))
 
-    def _wait(self, backlog: int) -> None:
+    def wait(self, backlog: int = 0) -> None:
         while len(self._pending) > backlog:
             self._pending.popleft().result()
 

@@ -21,7 +21,7 @@ from mmxconn.datasets.formats.media import open_media
 from mmxconn.datasets.synthetic.files import write_seq
 from mmxconn.datasets.synthetic.streets import StreetScene
 from mmxconn.errors import InputError
-from mmxconn.inference import result_writer
+from mmxconn.inference import frame_stream, result_writer
 from mmxconn.inference.pictures_hook import outcomes
 from tests import videos
 from tests.processes import Tool
@@ -229,6 +229,20 @@ def test_batches_span_files_sizes_and_failures(inferencer, tmp_path):
     for name in files_in(tmp_path / "1/labels"):
         one, many = (np.asarray(Image.open(tmp_path / f"{n}/labels" / name)) for n in (1, 5))
         assert np.mean(one == many) > 0.999
+
+
+def test_huge_images_go_one_at_a_time(inferencer, tmp_path, monkeypatch):
+    out, done_when_opened = tmp_path / "out", []
+
+    def opened(*arguments):
+        done_when_opened.append(len(files_in(out / "overlays") + files_in(out / "labels")))
+        return open_media(*arguments)
+
+    monkeypatch.setattr("mmxconn.inference.threads._HUGE_PIXELS", 1000)
+    monkeypatch.setattr(frame_stream, "open_media", opened)
+    files = [save(scene, tmp_path / f"{n}.png") for n, scene in enumerate(SCENES)]
+    predict(inferencer, out, *files, batch_size=1)
+    assert done_when_opened == [0, 2, 4]
 
 
 def test_a_stopped_jobs_boxes_outlive_another_models(checkpoint, inferencer, tmp_path, monkeypatch):

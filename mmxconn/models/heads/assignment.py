@@ -4,6 +4,7 @@ The costs are those of RTMDet's dynamic soft label assignment (Lyu et al. 2022).
 """
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import torch
@@ -41,6 +42,12 @@ def are_inside(points: Tensor, boxes: Tensor) -> Tensor:
     x, y = points[:, 0], points[:, 1]
     left, top, right, bottom = boxes[..., None].unbind(dim=2)
     return (x > left) & (x < right) & (y > top) & (y < bottom)
+
+
+def are_in_any(points: Tensor, boxes: Tensor) -> Tensor:
+    """(images, points)"""
+    parts = boxes.split(max(1, _PAIRS_AT_ONCE // (len(boxes) * len(points))), dim=1)
+    return reduce(torch.logical_or, (are_inside(points, some).any(dim=1) for some in parts))
 
 
 @torch.no_grad()

@@ -13,7 +13,7 @@ from mmengine.structures import InstanceData
 from torch import Tensor, nn
 
 from mmxconn.errors import InputError
-from mmxconn.models.heads.assignment import are_inside, assign, padded_boxes, quality_focal_loss
+from mmxconn.models.heads.assignment import are_in_any, assign, padded_boxes, quality_focal_loss
 from mmxconn.models.heads.overlaps import generalised_iou, iou
 from mmxconn.registry import MODELS
 
@@ -88,7 +88,7 @@ class LightBoxHead(BaseDenseHead):
         is_label = (truth.labels[..., None] == classes) & truth.is_object[..., None]
         is_spared = torch.zeros_like(is_label) if unknown is None else unknown[:, None]
         if any(ignored):
-            in_region = are_inside(cells, padded_boxes(ignored, boxes)).any(dim=1)
+            in_region = are_in_any(cells, padded_boxes(ignored, boxes))
             is_spared = is_spared | (in_region & ~truth.is_object)[..., None]
         of_scores = quality_focal_loss(scores, is_label * ious[..., None]) * (is_label | ~is_spared)
         of_boxes = (1 - generalised_iou(boxes, truth.boxes)) * ious

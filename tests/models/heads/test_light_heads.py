@@ -8,6 +8,7 @@ from mmxconn.models import LightBoxHead
 from mmxconn.models.branches.segmentation import _at_half_size
 from mmxconn.models.heads import assignment
 from mmxconn.models.heads.assignment import assign
+from tests.models.test_bounded_memory import LargestTensor
 
 STRIDES, SIDE = (8, 16, 32), 128
 
@@ -80,6 +81,16 @@ def test_absence_is_taught_neither_in_ignore_regions_nor_of_unknown_classes():
     first, second = logits[0].grad
     assert (first[..., :8] == 0).all() and (first[..., 8:] > 0).all()
     assert (second[[0, 2]] > 0).all() and (second[1] <= 0).all() and (second[1] < 0).any()
+
+
+def test_a_crowd_of_ignore_regions_is_read_in_parts(monkeypatch):
+    monkeypatch.setattr(assignment, "_PAIRS_AT_ONCE", 2**15)
+    head, logits, logs = head_and_outputs(1)
+    ignored = objects(*[(0, 0, 32, SIDE, 0)] * 2000, (32, 0, 64, SIDE, 0))
+    with LargestTensor() as largest:
+        losses(head, logits, logs, [objects()], [ignored])[0].backward()
+    assert largest.bytes <= 2**15  # all pairs at once are twenty times as many
+    assert (logits[0].grad[..., :8] == 0).all() and (logits[0].grad[..., 8:] > 0).all()
 
 
 @pytest.mark.parametrize("side", [16, 18, 19])

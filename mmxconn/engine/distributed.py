@@ -10,6 +10,7 @@ from mmengine.device import get_device
 from mmengine.dist import (
     all_gather_object,
     all_reduce,
+    broadcast,
     broadcast_object_list,
     init_dist,
     is_distributed,
@@ -53,6 +54,12 @@ def wrap_distributed(model: nn.Module, *, find_unused_parameters: bool) -> nn.Mo
 
 def unwrap(model: nn.Module) -> Any:
     return model.module if is_model_wrapper(model) else model
+
+
+def take_main_buffers(model: nn.Module) -> None:
+    """Each rank's BatchNorm keeps statistics of its own, and a checkpoint has the main rank's."""
+    for buffer in model.buffers():
+        broadcast(buffer)
 
 
 def raise_on_all_ranks(samples: Iterable[Any]) -> None:

@@ -22,7 +22,13 @@ from mmxconn.datasets.sampling.sampler import IntervalSwitchSampler
 from mmxconn.datasets.sampling.seeding import derive_seed, seed_generators
 from mmxconn.datasets.sampling.sources import collate_by_source
 from mmxconn.datasets.sampling.turns import DEFAULT_INTERVAL
-from mmxconn.engine.distributed import BadSampleError, on_main_process, raise_on_all_ranks, unwrap
+from mmxconn.engine.distributed import (
+    BadSampleError,
+    on_main_process,
+    raise_on_all_ranks,
+    take_main_buffers,
+    unwrap,
+)
 from mmxconn.engine.signals import StopRequest
 from mmxconn.engine.work_dir import DECODED_FRAMES
 from mmxconn.engine.workers import worker_count, worker_init_fn
@@ -122,6 +128,7 @@ class MultiTaskLoop(IterBasedTrainLoop):
 
     def _validate_if_owed(self) -> None:
         if self.owes_validation and self.runner.val_loop is not None:
+            take_main_buffers(self.runner.model)
             self.runner.val_loop.run()
         self.owes_validation = False
 

@@ -67,6 +67,7 @@ class FaultHook(Hook):
         self._inject(runner, "val")
 
     def after_val_epoch(self, runner, metrics):
+        note("buffers", sum(each.double().sum().item() for each in runner.model.buffers()))
         if runner.iter == runner.max_iters:
             self._inject(runner, "end")
 

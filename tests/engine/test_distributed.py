@@ -70,6 +70,21 @@ def test_every_connection_type_trains(faulty_config, tmp_path, options):
     assert_ranks_agree(tmp_path, 10)
 
 
+def test_ranks_validate_with_the_same_batch_norm_statistics(faulty_config, tmp_path):
+    config = tmp_path / "one_trunk.py"
+    model = load_config(REPO / "configs/xconn/own_data_fast.py").to_dict()["model"]
+    model["backbone"].update(name="test_resnet", pretrained=None)
+    config.write_text(
+        f"_base_ = {str(faulty_config)!r}\nmodel = dict(_delete_=True, **{model})\n"
+        "single_task = None\n"
+        "train_cfg = dict(max_iters=2, val_interval=1, interval=None, mixed=True)\n"
+    )
+    two_ranks("train", config, "--work-dir", tmp_path / "run", NOTES=tmp_path)
+    assert_ranks_agree(tmp_path, 2)
+    main, other = (notes(tmp_path, "buffers", rank) for rank in range(2))
+    assert main == other and main[0] != main[1]
+
+
 def test_the_cascade_head_trains_and_calibrates_in_all_steps(faulty_config, tmp_path):
     config = tmp_path / "with_cascade.py"
     config.write_text(

@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from mmxconn.console.progress import progress
 from mmxconn.engine.cascade.thresholds import Calibration, choose_thresholds, true_detections
 from mmxconn.engine.cascade.views import VIEWS, load_view
-from mmxconn.engine.distributed import raise_on_all_ranks, unwrap
+from mmxconn.engine.distributed import raise_on_all_ranks, take_main_buffers, unwrap
 from mmxconn.errors import InputError
 from mmxconn.models.detectors.multi_task import MultiTaskDetector
 from mmxconn.models.roi_heads.chained_cascade import ChainedCascadeRoIHead
@@ -107,6 +107,7 @@ class CascadeCalibrationHook(Hook):
             return
         self._is_current = True
         head, settings = _head(runner), self._settings
+        take_main_buffers(runner.model)
         own: list = []
         with _undisturbed(runner.model), head.without_rejection():
             try:

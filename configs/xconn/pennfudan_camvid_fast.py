@@ -35,4 +35,4 @@ model = dict(
     decode_head=dict(loss_decode=dict(class_weight=_weights)),
     test_cfg=dict(rpn=dict(nms=dict(iou_threshold=0.5))),
 )
-train_cfg = dict(max_iters=2200)
+train_cfg = dict(max_iters=3000)

@@ -117,6 +117,14 @@ class Bar:
                 if self._lines:
                     complain(self.named(self.status()), style="")
 
+    def begin(self, part: str) -> None:
+        """For work of a few unequal parts, which tell nothing of the time left: names the next."""
+        with _lock:
+            self.note, self._done_before = part, self.done + 1
+            if on_terminal():
+                self._due = 0
+            self.advance()
+
     def status(self) -> str:
         """The count, the time left and the note."""
         count = f"{self.done}/{self.total}" if self.total else str(self.done)

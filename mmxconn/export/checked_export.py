@@ -7,6 +7,7 @@ from statistics import geometric_mean
 import numpy as np
 import torch
 
+from mmxconn.console.progress import Bar
 from mmxconn.datasets.synthetic.streets import StreetScene
 from mmxconn.errors import InputError
 from mmxconn.export import parity
@@ -33,22 +34,28 @@ def export_into(
         StreetScene(round(width / scale), round(height / scale), np.random.default_rng(0)).image
         for width, height in (_TRACED_SIZE, *_CHECKED_SIZES)
     )
-    traced = TracedModel(model, info, example)
-    traced.save(file := folder / "fp32.onnx")
-    report = [_check(OnnxRuntime(file), runtime, scenes, list(info.classes), "fp32")]
-    if "det" in info.classes and not model.branches["det"].is_classless:  # type: ignore[attr-defined]
-        # Nothing in drawn scenes may have scored enough, which would leave the boxes unchecked.
-        thresholded = traced.graphs["det/end"]
-        for each in (model, runtime.model):
-            (each.roi_head or each.rpn_head).test_cfg.update(score_thr=0, reject_thresholds=0)
-        traced.trace_boxes()
-        traced.save(unthresholded := folder / "unthresholded.onnx")
-        exported = OnnxRuntime(unthresholded, engine=ONNX_RUNTIME)
-        report.append(_check(exported, runtime, scenes, ["det"], "unthresholded fp32"))
-        traced.graphs["det/end"] = thresholded
-    if fitted:
-        report.append(save_int8(traced, int8 := folder / "int8.onnx", file, fitted, checked))
-        file = int8
+    has_classes = "det" in info.classes and not model.branches["det"].is_classless  # type: ignore[attr-defined]
+    with Bar("Exporting", 2 + has_classes + bool(fitted), "") as bar:
+        bar.begin("tracing")
+        traced = TracedModel(model, info, example)
+        traced.save(file := folder / "fp32.onnx")
+        bar.begin("checking against PyTorch")
+        report = [_check(OnnxRuntime(file), runtime, scenes, list(info.classes), "fp32")]
+        if has_classes:
+            bar.begin("checking the boxes")
+            # Nothing in drawn scenes may have scored enough, which would leave boxes unchecked.
+            thresholded = traced.graphs["det/end"]
+            for each in (model, runtime.model):
+                (each.roi_head or each.rpn_head).test_cfg.update(score_thr=0, reject_thresholds=0)
+            traced.trace_boxes()
+            traced.save(unthresholded := folder / "unthresholded.onnx")
+            exported = OnnxRuntime(unthresholded, engine=ONNX_RUNTIME)
+            report.append(_check(exported, runtime, scenes, ["det"], "unthresholded fp32"))
+            traced.graphs["det/end"] = thresholded
+        if fitted:
+            bar.begin("int8")
+            report.append(save_int8(traced, int8 := folder / "int8.onnx", file, fitted, checked))
+            file = int8
     return file, "\n".join(report)
 
 

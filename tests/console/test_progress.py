@@ -3,6 +3,7 @@ import os
 import re
 import sys
 import time
+from contextlib import suppress
 
 import pytest
 
@@ -45,11 +46,24 @@ def test_a_terminal_gets_one_line_that_an_error_takes_away(monkeypatch):
             list(progress(range(2), "validating"))
             raise KeyError
         assert sys.stdout is terminal
-    shown = os.read(screen, 2**16).decode()
+    content = b""
+    with suppress(OSError):  # it arrives in parts, and Linux ends them with an error
+        while part := os.read(screen, 2**16):
+            content += part
     os.close(screen)
+    shown = content.decode()
     frames = re.sub(r"\x1b\[[\d;?]*\w", "", shown).split("\r")
     assert re.match(
         r"step 2 of 4 [━╸╺ ]+ 1/10  0:\d\d left  \[/x\] loss 0.5", next(filter(None, frames))
     )
     assert any(each.startswith("step 2 of 4: validating") for each in frames)
     assert max(map(len, frames)) < 70 and shown.count("\n") <= 1 and shown.endswith("\x1b[2K")
+
+
+def test_unequal_parts_are_named_with_no_time_left(capsys):
+    with Bar("Exporting", 3, "") as bar:
+        for part in ("tracing", "checking", "int8"):
+            time.monotonic(), time.monotonic()
+            bar.begin(part)
+    lines = capsys.readouterr().err.splitlines()
+    assert lines[:2] == ["Exporting: 1/3  tracing", "Exporting: 2/3  checking"]

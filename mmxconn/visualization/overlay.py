@@ -79,13 +79,27 @@ def _draw_boxes(picture: np.ndarray, boxes: Sequence[Box]) -> None:
         _frame(picture, (left, top, right, bottom), line // 2 + 1, line + 1, ink_on(colour))
         _frame(picture, (left, top, right, bottom), line // 2, line, colour[::-1])
         if box.caption:
-            captions.append((_caption(box.caption, colour, size), left - line // 2, top))
-    for tag, left, top in captions:
+            captions.append((_caption(box.caption, colour, size), left - line // 2, top, bottom))
+    taken, placed = np.zeros(picture.shape[:2], bool), []
+    for tag, left, top, bottom in reversed(captions):
         tag = tag[: len(picture), : picture.shape[1]]
-        height, width = tag.shape[:2]
-        x = min(max(left, 0), picture.shape[1] - width)
-        y = min(max(top - height, 0), len(picture) - height)
-        picture[y : y + height, x : x + width] = tag
+        place = _free_place(taken, tag.shape, left, top, bottom)
+        taken[place] = True
+        placed.append((place, tag))
+    for place, tag in reversed(placed):
+        picture[place] = tag
+
+
+def _free_place(
+    taken: np.ndarray, shape: tuple[int, ...], left: int, top: int, bottom: int
+) -> tuple[slice, slice]:
+    """For a caption: above its box, or else on the side of a top or bottom edge with most room."""
+    height, width = shape[:2]
+    x = min(max(left, 0), taken.shape[1] - width)
+    rows = (top - height, top, bottom, bottom - height)
+    inside = (min(max(y, 0), len(taken) - height) for y in rows)
+    places = ((slice(y, y + height), slice(x, x + width)) for y in inside)
+    return min(places, key=lambda place: np.count_nonzero(taken[place]))
 
 
 def _frame(picture: np.ndarray, box: Sequence[int], outset: int, width: int, bgr: Colour) -> None:

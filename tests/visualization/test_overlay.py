@@ -39,3 +39,15 @@ def test_it_takes_little_more_memory_than_the_picture():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1.5 * image.nbytes
+
+
+def test_captions_of_crowded_boxes_do_not_hide_each_other():
+    image, colours = np.zeros((200, 200, 3), np.uint8), [(255, 0, 0), (0, 255, 0), (0, 0, 255)]
+    boxes = [Box((40 + 9 * n, 50, 150, 150), "person 0.90", hue) for n, hue in enumerate(colours)]
+
+    def pixels_of_captions(shown):
+        with_them = draw_overlay(image, boxes=shown, legend=False)
+        without = draw_overlay(image, boxes=[b._replace(caption="") for b in shown], legend=False)
+        return (with_them != without).any(axis=2).sum()
+
+    assert pixels_of_captions(boxes) > 0.85 * sum(pixels_of_captions([box]) for box in boxes)

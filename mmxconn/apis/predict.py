@@ -17,7 +17,7 @@ from mmxconn.errors import InputError
 from mmxconn.inference.coco_list import CocoIds
 from mmxconn.inference.frame_stream import Failure, Shot, predicted, shots_of
 from mmxconn.inference.out_dir import is_result, open_out_dir
-from mmxconn.inference.prediction import Prediction
+from mmxconn.inference.prediction import Prediction, check_min_score
 from mmxconn.inference.result_writer import ResultWriter
 from mmxconn.inference.stop_signals import StopSignals
 from mmxconn.inference.tally import Tally
@@ -40,6 +40,7 @@ class PredictJob:
     def run(self, inputs: Sequence[Path]) -> list[str]:
         """Return a message for each input that failed. The others are done all the same."""
         tasks = self.inferencer.check_tasks(self.tasks)
+        check_min_score(self.min_score)
         files, failures = self._find(inputs)
         classes = self.inferencer.info.classes["det"] if "det" in tasks else []
         coco, yolo = self.save_coco or self.coco_ids, self.save_yolo or self.yolo_scores

@@ -58,7 +58,7 @@ class Prediction:
         return self.label_map == self._label("seg", name)
 
     def filter(
-        self, min_score: MinScore = None, classes: str | Iterable[str | int] | None = None
+        self, min_score: MinScore = None, classes: str | int | Iterable[str | int] | None = None
     ) -> "Prediction":
         """A prediction with the boxes that reach `min_score` and are of these names or labels."""
         check_min_score(min_score)
@@ -69,7 +69,7 @@ class Prediction:
             least = self._info.least_scores()[self.labels] if min_score == "auto" else min_score
             kept &= self.scores.astype(float) >= least
         if classes is not None:
-            wanted = [classes] if isinstance(classes, str | int) else classes
+            wanted: Any = [classes] if isinstance(classes, str | int | np.integer) else classes
             kept &= np.isin(self.labels, [self._label("det", each) for each in wanted])
         return replace(
             self,

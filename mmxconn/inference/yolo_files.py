@@ -8,6 +8,7 @@ import numpy as np
 from mmxconn.atomic import atomic_write
 from mmxconn.datasets.formats.input_files import InputFile
 from mmxconn.inference.prediction import Prediction
+from mmxconn.names import printable
 
 
 class YoloFiles:
@@ -18,6 +19,8 @@ class YoloFiles:
     ) -> None:
         text = InputFile.on_disk(names_file).read_text() if names_file.exists() else ""
         names = text.splitlines()
+        # A line break in a name would renumber the classes after it.
+        classes = [name if name.splitlines() == [name] else printable(name) for name in classes]
         names += [name for name in classes if name not in names]
         with atomic_write(names_file) as file:
             file.write("".join(f"{name}\n" for name in names).encode())

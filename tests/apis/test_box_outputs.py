@@ -84,7 +84,7 @@ def test_yolo_text_reads_back_as_the_boxes_above_the_threshold(inferencer, photo
     assert set(rows[:, 0]) == {1} and rows[:2, 5] == pytest.approx(expected.scores[:2], abs=1e-6)
     assert len(rows) > 2 and (out / "boxes_yolo/classes.txt").read_text() == "car\nperson\n"
 
-    predict(inferencer, out, write_video(tmp_path / "clip.mp4", 2), save_yolo=True, min_score=2)
+    predict(inferencer, out, write_video(tmp_path / "clip.mp4", 2), save_yolo=True, min_score=1)
     assert [path.read_text() for path in sorted(labels.glob("clip/*.txt"))] == ["", ""]
 
 
@@ -96,3 +96,9 @@ def test_overlays_draw_from_the_threshold_on(inferencer, photos, tmp_path):
     scores = inferencer.predict(SCENES[0]).scores.tolist()
     assert overlay("own") == overlay("two", min_score=scores[1])
     assert overlay("own") != overlay("three", min_score=scores[2])
+
+
+def test_a_least_score_in_percent_is_refused(inferencer, photos, tmp_path):
+    with pytest.raises(InputError, match="min_score is 50"):
+        predict(inferencer, tmp_path / "out", photos, min_score=50, save_yolo=True)
+    assert not (tmp_path / "out").exists()

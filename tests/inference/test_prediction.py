@@ -15,6 +15,7 @@ from mmxconn.inference.inputs import as_bgr
 from mmxconn.inference.model_info import ModelInfo
 from mmxconn.inference.prediction import Prediction
 from mmxconn.inference.tally import Tally
+from mmxconn.inference.yolo_files import YoloFiles
 
 INFO = ModelInfo(
     classes=dict(det=["cat", "[/dog]"], seg=["floor", "wall", "sky"]),
@@ -39,6 +40,7 @@ def test_boxes_are_filtered_by_score_threshold_and_class():
     assert FOUND.filter(0.5).boxes[:, 0].tolist() == [10, 60]
     assert FOUND.filter("auto").boxes[:, 0].tolist() == [10, 110]
     assert FOUND.filter(classes="[/dog]").names == FOUND.filter(classes=[1]).names == ["[/dog]"]
+    assert FOUND.filter(classes=FOUND.labels[0]).names == ["cat", "cat"]
     assert FOUND.filter(0.7, ["[/dog]"]).boxes.shape == (0, 4) and len(FOUND.boxes) == 3
     for wrong in (dict(classes=["bird"]), dict(min_score=50), dict(min_score="0.5")):
         with pytest.raises(InputError, match=r"bird|min_score"):
@@ -60,6 +62,8 @@ def test_it_is_saved_and_shown_in_rgb(tmp_path):
     assert np.array_equal(Image.open(FOUND.save(tmp_path / "new/a.png")), rgb)
     assert np.array_equal(Image.open(io.BytesIO(FOUND._repr_png_())), rgb)
     assert Image.open(FOUND.save(str(tmp_path / "a.JPG"))).format == "JPEG"
+    for suffix in (".webp", ".bmp", ".tif"):
+        assert np.shape(Image.open(FOUND.save(tmp_path / f"a{suffix}"))) == rgb.shape
     last = json.loads(FOUND.save(tmp_path / "a.json").read_text())[-1]
     assert last == dict(box=[110, 30, 150, 70], score=0.25, label=1, name="[/dog]")
     with pytest.raises(InputError, match="would be written over"):
@@ -106,3 +110,11 @@ def test_a_tally_counts_frames_milliseconds_and_finds():
         tally.add(FOUND, seconds)
     assert tally.note() == "15.0 ms a frame  4 boxes"
     assert "cat 2, [/dog] 2" in tally.summary() and "floor 50.0%, sky 50.0%" in tally.summary()
+
+
+def test_a_line_break_in_a_name_leaves_yolos_numbers_right(tmp_path):
+    for _ in range(2):  # the second job finds its classes in the first one's file
+        files = YoloFiles(tmp_path / "classes.txt", ["big\ncat", "dog"], INFO.least_scores(), False)
+        files.write(FOUND, IMAGE.shape, tmp_path / "a.txt")
+        assert (tmp_path / "classes.txt").read_text().splitlines() == [r"big\ncat", "dog"]
+        assert [row[0] for row in (tmp_path / "a.txt").read_text().splitlines()] == ["0", "1"]

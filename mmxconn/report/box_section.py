@@ -5,12 +5,13 @@ from statistics import median
 
 import numpy as np
 
+from mmxconn.console.layout import counted
 from mmxconn.report.box_curves import box_curves, f1_by_level
 from mmxconn.report.box_outcomes import Fate
 from mmxconn.report.box_tally import LEVELS, BoxTally
 from mmxconn.report.confusion import confusion_matrix
 from mmxconn.report.markup import Content, tag
-from mmxconn.report.parts import counted, hint, legend, one_decimal, stacked_bar, table
+from mmxconn.report.parts import hint, legend, one_decimal, stacked_bar, table
 from mmxconn.report.pictures import box_picture, outcome_legend
 from mmxconn.report.tested import TestedSource
 from mmxconn.report.weak_classes import ClassNotes, largest

@@ -88,10 +88,6 @@ def one_decimal(value: float | None) -> str:
     return "\N{EN DASH}" if value is None or math.isnan(value) else f"{value:.1f}"
 
 
-def counted(count: int, one: str, several: str = "") -> str:
-    return f"{count:,} {one if count == 1 else several or one + 's'}"
-
-
 def listed(names: Sequence[Content], most: int = 8) -> Html:
     shown = [part for name in names[:most] for part in (", ", name)][1:]
     return joined([shown, f" and {len(names) - most} more" if len(names) > most else None])

@@ -4,9 +4,10 @@ from functools import partial
 
 import numpy as np
 
+from mmxconn.console.layout import counted
 from mmxconn.report.confusion import confusion_matrix
 from mmxconn.report.markup import Content, tag
-from mmxconn.report.parts import counted, hint, one_decimal, stacked_bar, table
+from mmxconn.report.parts import hint, one_decimal, stacked_bar, table
 from mmxconn.report.pictures import pixel_pictures
 from mmxconn.report.pixel_tally import PixelTally
 from mmxconn.report.tested import TestedSource
@@ -86,10 +87,6 @@ def _reasons(source: TestedSource, tally: PixelTally, label: int) -> list[str]:
 
 def _percent(part: float, whole: float) -> str:
     share = 100 * part / max(whole, 1)
-    return (
-        f"{share:.0f}%"
-        if share >= 10
-        else f"{share:.2g}%"
-        if share >= 0.001 or not share
-        else "<0.001%"
-    )
+    if 0 < share < 0.001:
+        return "<0.001%"
+    return f"{share:.0f}%" if share >= 10 else f"{share:.2g}%"

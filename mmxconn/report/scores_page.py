@@ -6,18 +6,11 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
+from mmxconn.console.layout import counted
+from mmxconn.evaluation.thresholds import DEFAULT_THRESHOLD
 from mmxconn.report.box_section import box_section
 from mmxconn.report.markup import Content, tag
-from mmxconn.report.parts import (
-    counted,
-    folded,
-    hint,
-    one_decimal,
-    table,
-    tiles,
-    warning,
-    write_page,
-)
+from mmxconn.report.parts import folded, hint, one_decimal, table, tiles, warning, write_page
 from mmxconn.report.pixel_section import pixel_section
 from mmxconn.report.tested import TestedModel, TestedSource
 
@@ -43,7 +36,7 @@ def write_scores_page(
             f"the model took for an image in this test ({model.device}), without reading the file."
         ),
         _against_single_task(model.history),
-        hint("The model has no thresholds of its own, so boxes count from a score of 0.5.")
+        hint(f"The model has no thresholds, so boxes count from a score of {DEFAULT_THRESHOLD}.")
         if has_boxes and not model.has_thresholds
         else None,
         (_section(source, number) for number, source in enumerate(sources)),

@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from mmxconn.console.layout import counted
 from mmxconn.report.markup import Content, tag
-from mmxconn.report.parts import counted, folded, hint, listed, warning
+from mmxconn.report.parts import folded, hint, listed, warning
 
 WEAK = 50  # F1 or IoU, in percent
 _WITH_PICTURES, _OPEN = 6, 2

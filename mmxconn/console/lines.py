@@ -28,19 +28,20 @@ def is_first_process() -> bool:
 
 def on_terminal() -> bool:
     """Not so if either stream is piped, as in `train | tee log`."""
-    are_terminals = _real(sys.stdout).isatty() and _real(sys.stderr).isatty()
+    streams = _real(sys.stdout), _real(sys.stderr)
+    are_terminals = all(hasattr(each, "isatty") and each.isatty() for each in streams)
     return are_terminals and os.environ.get("TERM") != "dumb"
 
 
 def _real(stream: TextIO) -> TextIO:
-    """A live bar stands in for the streams, to make room for what is printed."""
+    """A live bar stands in for the streams. A script's own stand-in may only write and flush."""
     return getattr(stream, "rich_proxied_file", stream)
 
 
 def _print(text: str, style: str, *, stderr: bool) -> None:
     stream = sys.stderr if stderr else sys.stdout
     text = "\n".join(map(printable, text.split("\n")))
-    encoding = _real(stream).encoding or "utf-8"
+    encoding = getattr(_real(stream), "encoding", None) or "utf-8"
     text = text.encode(encoding, "backslashreplace").decode(encoding)
     if style and on_terminal():
         console = Console(file=stream, force_terminal=True)

@@ -21,6 +21,7 @@ _CLASS_TABLES = {
     ),
     "masks": ("IoU", "Acc", "detection_rate", "instances"),
 }
+_PERCENTAGES = {"mIoU", "mAcc", "aAcc"}.union(*_CLASS_TABLES.values()) - {"threshold"}
 
 
 def by_source(scores: Mapping[str, Any], sources: Iterable[str] = ()) -> dict[str, dict[str, Any]]:
@@ -40,7 +41,7 @@ def headlines(scores: Mapping[str, Any], sources: Iterable[str] = ()) -> dict[st
     lines = {}
     for source, own in by_source(scores, sources).items():
         names = [name for name in HEADLINES if name in own] or list(own)[:3]
-        lines[source or "scores"] = "  ".join(f"{name} {_number(own[name])}" for name in names)
+        lines[source or "scores"] = "  ".join(f"{name} {_number(own, name)}" for name in names)
     return lines
 
 
@@ -51,8 +52,11 @@ def score_tables(scores: Mapping[str, Any], classes: Mapping[str, Sequence[str]]
         title, names, tables = source or "scores", classes.get(source, ()), []
         for kind, wanted in _CLASS_TABLES.items():
             columns = [each for each in wanted if any(f"{name}_{each}" in own for name in names)]
-            cells = {name: [own.pop(f"{name}_{each}", None) for each in columns] for name in names}
-            rows = [[name, *map(_number, row)] for name, row in cells.items() if set(row) - {None}]
+            rows = []
+            for name in names:
+                row = {each: own.pop(f"{name}_{each}", None) for each in columns}
+                if set(row.values()) - {None}:
+                    rows.append([name, *(_number(row, each) for each in columns)])
             header = [each.removeprefix("box_").removesuffix("_boxes") for each in columns]
             if rows:
                 tables.append(table([f"{title}: {kind}", *header], rows))
@@ -61,7 +65,7 @@ def score_tables(scores: Mapping[str, Any], classes: Mapping[str, Sequence[str]]
 
 
 def _side_by_side(scores: Mapping[str, Any]) -> str:
-    cells = [(printable(name), _number(value)) for name, value in scores.items()]
+    cells = [(printable(name), _number(scores, name)) for name in scores]
     left, right = (max((len(cell[side]) for cell in cells), default=0) for side in (0, 1))
     texts = [f"  {name:<{left}} {value:>{right}}  " for name, value in cells]
     columns = max(1, width() // (left + right + 5))
@@ -69,9 +73,13 @@ def _side_by_side(scores: Mapping[str, Any]) -> str:
     return "\n".join("".join(texts[row::rows]).rstrip() for row in range(rows))
 
 
-def _number(value: Any) -> str:
-    if value is None:
+def _number(scores: Mapping[str, Any], name: str) -> str:
+    """A share of 1, as thresholds and mmdet's scores are, gets a digit more than a percentage."""
+    if (value := scores[name]) is None:
         return "-"
     if isinstance(value, numbers.Integral):
         return f"{value:,}"
-    return f"{value:.3f}" if 0 < value < 1 else f"{value:.2f}"  # mmdet's scores are shares of 1
+    is_vocs = name in ("mAP", "AP50") and not scores.keys() & {"mAP_50", "miss_rate"}
+    is_vocs |= name == "mAP" and "coco_mAP" in scores
+    is_share = 0 < value < 1 and (is_vocs or name not in _PERCENTAGES)
+    return f"{value:.3f}" if is_share else f"{value:.2f}"

@@ -15,6 +15,7 @@ from mmxconn.datasets.base import FrameDataset
 from mmxconn.engine import MultiTaskRunner
 from mmxconn.engine.checkpoints import read_meta
 from mmxconn.engine.work_dir import FINAL, resumable_checkpoints
+from mmxconn.evaluation.thresholds import DEFAULT_THRESHOLD
 from mmxconn.names import printable
 from mmxconn.training.evaluating import scored_sources
 from mmxconn.training.opening import tested_datasets
@@ -26,6 +27,10 @@ _TRAINED = {
     "best_seg.pth": "the weights with the best mask score",
     "training.png": "the losses and scores of all steps",
 }
+_NO_THRESHOLDS = (
+    f"none, so boxes count from a score of {DEFAULT_THRESHOLD}; "
+    "choosing them takes held-out images (val_share), with boxes that the model finds"
+)
 _TESTED = {"report.html": "curves, mistakes and the worst images", "scores.json": "these scores"}
 
 
@@ -38,13 +43,14 @@ def tell_trained(launch: Launch, scores: Mapping[str, Any], log: Path | None) ->
     if lines := headlines(scores, sources):
         _tell_section("Validation scores", listed(lines, "  "))
     else:
-        tell("\nNo validation scores: nothing is held out, or the run was finished already.")
+        tell("\nNo validation scores: nothing was held out or found, or the run had finished.")
     if isinstance(launch, Plan):
         weights, can_test = [folder / FINAL], bool(scored_sources(launch.network, "test"))
         files = {folder / name: text for name, text in _TRAINED.items()}
-        if thresholds := read_meta(folder / FINAL).get("thresholds"):
-            each = ", ".join(f"{name} {value:.2f}" for name, value in thresholds.items())
-            tell(listed({"Thresholds": each}, most_lines=3))
+        if "det" in launch.network.tasks:
+            thresholds = read_meta(folder / FINAL).get("thresholds", {})
+            each = ", ".join(f"{name} {value:.3f}" for name, value in thresholds.items())
+            tell(listed({"Thresholds": each or _NO_THRESHOLDS}, most_lines=3))
     else:
         weights = resumable_checkpoints(folder)[-1:]
         can_test = bool(launch.config.get("test_dataloader"))

@@ -1,6 +1,9 @@
+import io
 import json
+import re
 import shutil
 import sys
+from contextlib import redirect_stdout
 
 import numpy as np
 import pytest
@@ -40,11 +43,24 @@ def contents(folder):
 
 
 @pytest.fixture(scope="module")
-def finished(fields, tmp_path_factory):
+def console():
+    """What `finished` printed."""
+    return io.StringIO()
+
+
+@pytest.fixture(scope="module")
+def finished(fields, console, tmp_path_factory):
     before = contents(fields.parent)
-    work_dir = train(load_config(fields, {}, tmp_path_factory.mktemp("runs") / "run"))
+    with redirect_stdout(console):
+        work_dir = train(load_config(fields, {}, tmp_path_factory.mktemp("runs") / "run"))
     assert contents(fields.parent) == before
     return work_dir
+
+
+def test_the_console_numbers_the_label_steps_and_says_what_they_made(finished, console):
+    order = ["Step 1 of 5: labels for masked", r"masked: \d+ boxes", "Step 4 of 5: labels"]
+    order += [r"plain: .* masks, model-labelled", "step 5 of 5: 6/6", "Thresholds", "Next"]
+    assert re.search(".*".join(order), console.getvalue(), re.DOTALL)
 
 
 def test_each_step_gets_the_labels_that_exist_by_then(fields):

@@ -1,6 +1,7 @@
 import shlex
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -49,3 +50,18 @@ def test_wide_tables_and_long_lists_fit_and_lose_nothing():
     names = listed({"classes": ", ".join(["traffic light"] * 20)})
     assert names.count("traffic light") == 20
     assert max(map(len, f"{text}\n{names}".splitlines())) <= 80
+
+
+def test_a_scripts_own_stdout_need_only_write_and_flush(monkeypatch):
+    written = []
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", SimpleNamespace(write=written.append, flush=list))
+        say("é", "bold")
+    assert "".join(written) == "é\n"
+
+
+def test_a_small_percentage_is_not_written_like_a_share():
+    scores = {"a/mAP": 0.842, "a/mAP_50": 8.42, "a/bbox_mAP": 0.842, "voc/mAP": 0.842}
+    assert headlines(scores) == dict(a="mAP 0.84  mAP_50 8.42  bbox_mAP 0.842", voc="mAP 0.842")
+    tables = score_tables({"a/b_IoU": 0.98, "a/b_threshold": 0.98}, dict(a=["b"]))
+    assert [word for word in tables.split() if word[0] == "0"] == ["0.980", "0.98"]

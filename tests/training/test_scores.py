@@ -10,7 +10,6 @@ from pycocotools.mask import iou
 
 from mmxconn.apis import MultiTaskInferencer
 from mmxconn.apis.export import export
-from mmxconn.apis.runners import build_training_runner
 from mmxconn.apis.test import test as run_test
 from mmxconn.apis.train import train
 from mmxconn.errors import InputError
@@ -141,7 +140,8 @@ def test_a_run_that_resumes_after_its_last_validation_keeps_them(run, tmp_path):
 def test_without_held_out_images_there_are_none_and_none_are_inherited(run, tmp_path, logged):
     options = {"load_from": str(run[2]), "train_cfg.max_iters": 1}
     options["source_defaults.splits"] = ["train", "test"]
-    build_training_runner(own_config(tmp_path, run[1], OPTIONS | options)).train()
+    train(own_config(tmp_path, run[1], OPTIONS | options))
+    assert "Thresholds  none, so boxes count from a score of 0.5" in logged()
     scores, _ = scored(run, model=tmp_path / "runs/mine/final.pth")
     assert scores["pets/cat_threshold"] == 0.5 and "has no thresholds" in logged()
 

@@ -39,7 +39,8 @@ class ConsoleHook(Hook):
 
     def after_train_iter(self, runner: Runner, batch_idx: int, **unused: Any) -> None:
         is_last = self.is_last_train_iter(runner)
-        is_logged = is_last or self.every_n_inner_iters(batch_idx, self._interval)
+        # Counted through the epochs, which may each be shorter than the interval.
+        is_logged = is_last or self.every_n_train_iters(runner, self._interval)
         if is_logged or time.monotonic() > self._losses_due:
             self._training.note = self._recent_losses(runner)
         self._training.advance()

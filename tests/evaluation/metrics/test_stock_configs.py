@@ -3,6 +3,7 @@
 import importlib.metadata
 import json
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from PIL import Image
 
 from mmxconn.apis import test as testing
 from mmxconn.apis.score_results import score_results
+from mmxconn.apis.train import train
 from tests.evaluation.scenes import coco_content, ground_truth_of, write_json
 from tests.report.pages import Page
 
@@ -47,6 +49,14 @@ test_evaluator = [
     dict(type="mmxconn.MissRate", fppi_range=(0.01, 100), outfile_prefix="found"),
     dict(type="mmxconn.MissRate", ann_file="gt.json", fppi_range=(0.01, 100), prefix="../file"),
 ]
+"""
+TRAINING_CONFIG = """
+model["test_cfg"] = dict(score_thr=0)
+val_dataloader = test_dataloader
+train_dataloader = dict(test_dataloader, batch_size=1, batch_sampler=None)
+val_evaluator = test_evaluator = dict(type="CocoMetric", ann_file="gt.json")
+train_cfg = dict(max_epochs=3, val_interval=3)
+default_hooks = dict(logger=dict(interval=4))
 """
 EXTRA_CONFIG = {
     "mmxconn": "",
@@ -94,16 +104,34 @@ def build_model(config_path):
         return config, MODELS.build(config.model)
 
 
+def write_coco(folder):
+    boxes = [[8, 8, 24, 24], [30, 24, 24, 30], [4, 10, 50, 50], [20, 20, 22, 22]]
+    truth = ground_truth_of(boxes, images=[0, 0, 1, 1], image_count=3)
+    write_json(folder / "gt.json", coco_content(truth))
+    for seed, name in enumerate(truth.image_names):
+        pixels = np.random.default_rng(seed).integers(256, size=(64, 64, 3), dtype=np.uint8)
+        save_image(folder / name, pixels)
+
+
+def test_the_console_of_a_run_in_short_epochs(tmp_path, monkeypatch, capsys):
+    write_coco(tmp_path)
+    (tmp_path / "retinanet.py").write_text(DETECTION_CONFIG + TRAINING_CONFIG)
+    monkeypatch.chdir(tmp_path)
+    with DefaultScope.overwrite_default_scope("mmdet"):
+        train("retinanet.py")
+        shown = capsys.readouterr().out
+        order = ["CocoDataset, train: 2 images", "person", "parameters", "step 1 of 1: 4/6"]
+        order += [r"6/6  in \S+  loss \d", "Validation scores", "bbox_mAP", "epoch_3.pth", "Next"]
+        assert re.search(".*".join(order), shown, re.DOTALL), shown
+        *_, saved, _, checkpoint = shlex.split(shown.splitlines()[-1])
+        assert "coco/bbox_mAP" in testing.test(saved, checkpoint)
+
+
 @pytest.mark.parametrize("package", ["mmxconn", "mmdet"])
 def test_miss_rate_through_mim(package, tmp_path):
     if package == "mmdet" and not HAS_COMPILED_MMCV:
         pytest.skip("mmdet's own tools need the compiled mmcv")
-    boxes = [[8, 8, 24, 24], [30, 24, 24, 30], [4, 10, 50, 50], [20, 20, 22, 22]]
-    truth = ground_truth_of(boxes, images=[0, 0, 1, 1], image_count=3)
-    write_json(tmp_path / "gt.json", coco_content(truth))
-    for seed, name in enumerate(truth.image_names):
-        pixels = np.random.default_rng(seed).integers(256, size=(64, 64, 3), dtype=np.uint8)
-        save_image(tmp_path / name, pixels)
+    write_coco(tmp_path)
     (tmp_path / "retinanet.py").write_text(DETECTION_CONFIG + EXTRA_CONFIG[package])
     _, model = build_model(tmp_path / "retinanet.py")
     torch.save({"state_dict": model.state_dict(), "meta": {}}, tmp_path / "model.pth")

@@ -13,7 +13,9 @@ model = dict(
         type="LightMaskHead",
         channels=64,
         norm_cfg=dict(type="BN"),
-        loss_decode=dict(type="mmxconn.PixelCrossEntropyLoss", dice_weight=1.0),
+        loss_decode=dict(
+            type="mmxconn.PixelCrossEntropyLoss", class_weight="balanced", dice_weight=1.0
+        ),
     ),
     test_cfg=dict(
         rpn=dict(

@@ -170,7 +170,9 @@ def test_the_highest_class_score_proposes_in_torch_and_in_an_export():
     (found,) = head.predict_by_feat(scores, deltas, batch_img_metas=[dict(img_shape=(64, 64))])
     assert not found.labels.any()
     torch.testing.assert_close(found.scores[0], max(each.max() for each in scores).sigmoid())
-    exported = propose(head, maps, torch.full((4,), 64.0), torch.ones(4), torch.tensor(1))
+    exported = propose(
+        head, (scores, deltas), torch.full((4,), 64.0), torch.ones(4), torch.tensor(1)
+    )
     torch.testing.assert_close(exported, (found.bboxes, found.scores))
 
 

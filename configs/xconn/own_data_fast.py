@@ -36,7 +36,9 @@ train_cfg = dict(max_iters="auto", interval=None, mixed=True)
 optim_wrapper = dict(
     optimizer=dict(lr=2e-3),
     # At the common rate, the pixel classifier grows too slowly ever to choose a rare class.
-    paramwise_cfg=dict(custom_keys=dict(backbone=dict(lr_mult=0.3), conv_seg=dict(lr_mult=15))),
+    paramwise_cfg=dict(
+        custom_keys={"backbone": dict(lr_mult=0.3), "decode_head.conv_seg": dict(lr_mult=15)}
+    ),
 )
 param_scheduler = [
     dict(type="LinearLR", by_epoch=False, start_factor=0.02, end=100),

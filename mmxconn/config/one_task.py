@@ -32,8 +32,9 @@ def single_task_settings(settings: dict, task: str, origin: str) -> dict:
         model["backbone"] = {k: v for k, v in model["backbone"].items() if k not in _WIRING}
         model["backbone"][other] = None
     rates = (optimiser.get("paramwise_cfg") or {}).get("custom_keys", {})
-    for part in (*TASK_PARTS[other], "connections"):
-        rates.pop(part, None)
+    for key in list(rates):
+        if key.partition(".")[0] in (*TASK_PARTS[other], "connections"):
+            del rates[key]
     if optimiser.get("paramwise_cfg") == dict(custom_keys={}):
         del optimiser["paramwise_cfg"]  # so that it is the same step as one without
     loop = single.get("train_cfg") or {}

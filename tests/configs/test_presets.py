@@ -11,6 +11,7 @@ from mmxconn.config import sizing
 from mmxconn.config.resolving import plan_training, read_launch
 from mmxconn.engine.checkpoints import open_checkpoint
 from mmxconn.errors import InputError
+from mmxconn.training.checks import checked_model
 from tests.own_data import box_source, mask_source, write_squares
 from tests.plans import plan_of
 from tests.processes import assert_same_weights
@@ -136,3 +137,11 @@ def test_more_data_gets_more_iterations_and_fewer_passes(sources, tmp_path, monk
         monkeypatch.setattr(sizing, "_image_sizes", lambda _, n=count: np.full((n, 2), 256.0))
         lengths.append(plan_of(cfg).network.loop["max_iters"])
     assert 2 * lengths[0] < lengths[1] < 10 * lengths[0]
+
+
+@pytest.mark.parametrize(("source", "task"), [("cats", "det"), ("lawns", "seg")])
+def test_one_kind_of_label_keeps_only_its_own_rates(sources, source, task, tmp_path):
+    network = plan_of(preset("fast", tmp_path, {source: sources[source]}, NARROW | SHORT)).network
+    assert list(checked_model(network, "mine.py").tasks) == [task]
+    rates = network.runner["optim_wrapper"]["paramwise_cfg"]["custom_keys"]
+    assert ("decode_head.conv_seg" in rates) == (task == "seg")

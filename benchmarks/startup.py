@@ -30,6 +30,7 @@ names = [f"class{{number}}" for number in range({classes})]
 photos = dict(images="images", boxes="boxes.json", box_classes=names)
 sources = dict(photos=dict(dataset=photos))
 model = dict(backbone=dict(pretrained=None))
+num_workers = 2
 custom_imports = dict(imports=["startup_hook"])
 custom_hooks = [dict(type="mmengine.StartupHook")]
 """

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
+from mmxconn.config.heads import head_tasks
 from mmxconn.config.keys import JOINT_KEYS
 from mmxconn.config.plan import PACK
 from mmxconn.config.sources import Source
@@ -82,7 +83,7 @@ def changed_settings(old: dict[str, str], new: dict[str, str]) -> dict[str, str]
 def note_replaced_settings(written: dict, resolved: dict) -> None:
     """A base config's `multi_class`, or its only task's `single_task`, wins over a user's value."""
     old, new = flattened(written), flattened(resolved)
-    for place in ("multi_class", "single_task.det", "single_task.seg"):
+    for place in ("multi_class", *(f"single_task.{task}" for task in head_tasks(resolved))):
         for key, value in new.items():
             if old.get(key, value) != value == old.get(f"{place}.{key}"):
                 message = f"{key} is {value}, not {old[key]}: with this data, {place}.{key} counts."

@@ -108,6 +108,7 @@ def test_a_value_that_the_base_replaces_is_named(tmp_path, logged):
     output = logged()
     assert "is 2, not 300: with this data, single_task.det.train_cfg.max_iters counts" in output
     assert "is 300, not 900: with this data, multi_class.model.test_cfg.rpn.max_per_img" in output
+    assert "single_task.seg" not in output
 
 
 def test_diff_rank_seed_is_no_other_step(tiny_config):

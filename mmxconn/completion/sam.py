@@ -35,7 +35,9 @@ class Sam:
     @cached_property
     def _loaded(self) -> tuple[Any, Any]:
         from transformers import Sam2Model, Sam2Processor
+        from transformers.utils.logging import disable_progress_bar
 
+        disable_progress_bar()  # it would break into the step's own
         folder = Path(self.name).expanduser()
         name = str(folder) if folder.is_dir() else self.name
         try:

@@ -45,6 +45,7 @@ def test_it_gives_the_same_maps_and_leaves_no_trace(leaks, precision):
 def test_the_fast_preset_runs_no_batch_norm(precision, monkeypatch):
     """timm's norm layers hold their activation. A user may load a model in inference mode."""
     settings = load_config(REPO / "configs/xconn/own_data_fast.py").model
+    settings["decode_head"]["loss_decode"]["class_weight"] = None  # a plan measures it
     model, images = model_with(settings, precision="fp32"), torch.randn(4, 3, 96, 128)
     for norm in (each for each in model.modules() if isinstance(each, nn.BatchNorm2d)):
         norm.momentum = 1.0

@@ -119,6 +119,7 @@ def test_a_second_call_repeats_nothing_and_a_changed_test_only_tests(copy_of_stu
     assert "scores.json" in changed and not any(name.endswith(".pth") for name in changed)
 
 
+@pytest.mark.slow
 def test_a_killed_study_goes_on_to_the_same_weights(study, faulty_config, tmp_path):
     work_dir = tmp_path / "study"
     arguments = [faulty_config, "--variants", "share2", "--seeds", 1, "--work-dir", work_dir]
@@ -155,6 +156,7 @@ def test_cross_validation_opens_no_test_set(tiny_config, streets, tmp_path):
     assert rows(report.with_suffix(".csv"))["share1", "cityscapes", "mIoU"]["fold_1_of_2"]
 
 
+@pytest.mark.slow
 def test_default_rows_that_dont_fit_are_left_out_and_named_ones_refused(tiny_config, tmp_path):
     options = {"model.backbone.seg.widths": (2, 4, 8, 8, 8), "sources.caltech.splits": ["train"]}
     cfg = load_config(tiny_config, options, tmp_path / "study")
@@ -209,6 +211,7 @@ def test_default_rows_leave_out_sharing_of_frozen_layers(tiny_config, tmp_path):
     assert [list(runs) for runs in plan.repeats.values()] == [["single_task", "share3"]] * 2
 
 
+@pytest.mark.slow
 def test_another_model_in_a_runs_folder_is_set_aside(copy_of_study, study, tiny_config):
     folder = run_dir(copy_of_study, "cross_connected")
     train(load_config(folder / "tiny.py", {"optim_wrapper.optimizer.lr": 0.05}, folder))

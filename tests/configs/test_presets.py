@@ -63,6 +63,7 @@ def test_one_trunk_is_its_own_teacher_for_a_source_without_labels(fast_run):
     first, last = (open_checkpoint(p)["state_dict"] for p in (teacher, work_dir / "final.pth"))
     # Two iterations of the warm-up move no weight far, so the last step began at the teacher's.
     keys = [key for key in first if key.endswith(("weight", "bias"))]
+    keys = [key for key in keys if "conv_seg" not in key]  # which learns 15 times as fast
     assert all(torch.allclose(first[key], last[key], atol=1e-3) for key in keys)
     assert not all(torch.equal(first[key], last[key]) for key in keys)
 

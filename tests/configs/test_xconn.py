@@ -23,7 +23,11 @@ def test_config_takes_a_step_at_full_width(path, data_root):
     assert total.isfinite() and total.requires_grad
 
 
-@pytest.mark.parametrize("path", CONFIGS, ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path",
+    [pytest.param(p, marks=[pytest.mark.slow] * ("r50" in p.stem)) for p in CONFIGS],
+    ids=lambda path: path.stem,
+)
 def test_config_trains_and_tests(path, data_root, tmp_path):
     cfg = shrunk_config(path, tmp_path / "run", data_root=data_root)
     for source in cfg.sources.values():

@@ -85,6 +85,7 @@ def test_ranks_validate_with_the_same_batch_norm_statistics(faulty_config, tmp_p
     assert main == other and main[0] != main[1]
 
 
+@pytest.mark.slow
 def test_the_cascade_head_trains_and_calibrates_in_all_steps(faulty_config, tmp_path):
     config = tmp_path / "with_cascade.py"
     config.write_text(
@@ -150,6 +151,7 @@ def test_scores_equal_one_process_when_the_sets_dont_divide(tiny_config, undistu
     assert two.attributes == one.attributes  # the pictures and the curves
 
 
+@pytest.mark.slow
 def test_under_mim_a_rank_that_dies_ends_the_job(faulty_config, tmp_path):
     command = [Path(sys.executable).with_name("mim"), "train", "mmxconn", faulty_config]
     command += ["--launcher", "pytorch", "--gpus", "2", "--port", str(free_port())]

@@ -14,6 +14,7 @@ from mmxconn.console.log import nothing_told
 from mmxconn.datasets.synthetic.files import write_caltech, write_cityscapes
 from mmxconn.engine.work_dir import FINAL
 from mmxconn.names import printable
+from mmxconn.training.closing import TESTED_FILES, TRAINED_FILES
 
 _PICTURES = 12
 _SHOWN = {
@@ -45,8 +46,8 @@ def run_demo(config: Path, work_dir: Path, device: str | None = None) -> str:
     ]
     files = {
         "predictions/overlays": "pictures of the predictions",
-        "report.html": "curves, mistakes and the worst images",
-        "training.png": "the losses and scores of all steps",
+        "report.html": TESTED_FILES["report.html"],
+        "training.png": TRAINED_FILES["training.png"],
         FINAL: "the weights",
     }
     return (

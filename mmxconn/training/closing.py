@@ -21,7 +21,7 @@ from mmxconn.training.evaluating import scored_sources
 from mmxconn.training.opening import tested_datasets
 from mmxconn.training.run import saved_config_path
 
-_TRAINED = {
+TRAINED_FILES = {
     FINAL: "the weights at the end",
     "best_det.pth": "the weights with the best box score",
     "best_seg.pth": "the weights with the best mask score",
@@ -31,7 +31,10 @@ _NO_THRESHOLDS = (
     f"none, so boxes count from a score of {DEFAULT_THRESHOLD}; "
     "choosing them takes held-out images (val_share), with boxes that the model finds"
 )
-_TESTED = {"report.html": "curves, mistakes and the worst images", "scores.json": "these scores"}
+TESTED_FILES = {
+    "report.html": "curves, mistakes and the worst images",
+    "scores.json": "these scores",
+}
 
 
 def tell_trained(launch: Launch, scores: Mapping[str, Any], log: Path | None) -> None:
@@ -46,7 +49,7 @@ def tell_trained(launch: Launch, scores: Mapping[str, Any], log: Path | None) ->
         tell("\nNo validation scores: nothing was held out or found, or the run had finished.")
     if isinstance(launch, Plan):
         weights, can_test = [folder / FINAL], bool(scored_sources(launch.network, "test"))
-        files = {folder / name: text for name, text in _TRAINED.items()}
+        files = {folder / name: text for name, text in TRAINED_FILES.items()}
         if "det" in launch.network.tasks:
             thresholds = read_meta(folder / FINAL).get("thresholds", {})
             each = ", ".join(f"{name} {value:.3f}" for name, value in thresholds.items())
@@ -86,7 +89,7 @@ def tell_tested(
     tell(score_tables(scores, {name: _classes(each) for name, each in datasets.items()}))
     folder = Path(runner.cfg.work_dir)
     new = [name for name, time in modified_times(folder).items() if before.get(name) != time]
-    files = {folder / name: _TESTED.get(name, "") for name in sorted(new, reverse=True)}
+    files = {folder / name: TESTED_FILES.get(name, "") for name in sorted(new, reverse=True)}
     if show_dir:
         files[Path(show_dir)] = "each image's labels beside its prediction"
     _tell_files(folder, files | {Path(runner.logger.log_file): "the full log"})

@@ -6,12 +6,13 @@ from itertools import pairwise
 import torch
 from mmcv.cnn import ConvModule
 from mmdet.models.dense_heads.base_dense_head import BaseDenseHead
-from mmdet.models.task_modules import DistancePointBBoxCoder, MlvlPointGenerator
+from mmdet.models.task_modules import DistancePointBBoxCoder
 from mmengine.config import ConfigDict
 from mmengine.model import bias_init_with_prob, normal_init
 from mmengine.structures import InstanceData
 from torch import Tensor, nn
 
+from mmxconn.compat.point_grid import PointGrid
 from mmxconn.errors import InputError
 from mmxconn.models.heads.assignment import are_in_any, assign, padded_boxes, quality_focal_loss
 from mmxconn.models.heads.overlaps import generalised_iou, iou
@@ -49,7 +50,7 @@ class LightBoxHead(BaseDenseHead):
             raise InputError("LightBoxHead chooses its own samples; drop model.train_cfg.rpn")
         self.num_classes = self.cls_out_channels = num_classes
         self.strides, self.test_cfg = list(strides), test_cfg
-        self.prior_generator = MlvlPointGenerator(self.strides)
+        self.prior_generator = PointGrid(self.strides)
         self.bbox_coder = DistancePointBBoxCoder()
         widths = [in_channels] + [feat_channels] * stacked_convs
         self.convs = nn.Sequential(*(ConvModule(*pair, 3, padding=1) for pair in pairwise(widths)))

@@ -15,6 +15,7 @@ from mmxconn.config.plan import JOINED, Measured, Network
 from mmxconn.config.sources import AUTO, Source, read_sources
 from mmxconn.datasets.formats.images import FULL_RANGE
 from mmxconn.datasets.frame_cache import DEFAULT_GB
+from mmxconn.datasets.sampling.turns import DEFAULT_INTERVAL
 from mmxconn.datasets.scales import only_scale
 from mmxconn.engine.checkpoints import local_checkpoint
 from mmxconn.errors import InputError
@@ -36,6 +37,7 @@ def training_network(
         )
     if not network.tuned_sources:
         raise InputError(f"{origin}: no source has labels for {network.tuned_tasks} to train on")
+    _check_mixing(network, origin)
     trained = network.sources_of("train")
     by_task = {task: [s for s in trained if task in s.tasks] for task in network.tasks}
     if (loss := measuring.pixel_loss(network.model)).get("class_weight") == "balanced":
@@ -60,6 +62,16 @@ def training_network(
         image_scales=image_scales,
         settings=decisive_settings(settings, trained),
     )
+
+
+def _check_mixing(network: Network, origin: str) -> None:
+    interval = network.loop.get("interval", DEFAULT_INTERVAL)
+    if network.loop.get("mixed") and interval is not None and len(network.tuned_sources) > 1:
+        raise InputError(
+            f"{origin}: train_cfg has mixed=True, which puts all sources into each batch, and "
+            f"interval={interval}, which has them take turns. Set interval=None, and a source's "
+            "`weight` or `batch_size` for its share; or set mixed=False."
+        )
 
 
 def _stated_scale(network: Network, task: str) -> float:

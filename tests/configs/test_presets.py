@@ -106,6 +106,14 @@ def test_one_trunk_refuses_single_task_steps(sources, tmp_path):
         plan_of(cfg)
 
 
+def test_mixed_batches_refuse_turns(sources, tmp_path):
+    turns = NARROW | {"train_cfg.interval": 10, "completion.sam": None}
+    with pytest.raises(InputError, match=r"mixed=True.*interval=10"):
+        plan_of(preset("fast", tmp_path, sources, turns))
+    plan = plan_of(preset("fast", tmp_path, sources, turns | {"train_cfg.mixed": False}))
+    assert plan.network.loop["interval"] == 10
+
+
 def test_automatic_settings_become_numbers_that_resolve_to_the_same_plan(sources, tmp_path):
     plan = plan_of(preset("r18", tmp_path, sources, {"completion.sam": None}))
     assert [network.loop["max_iters"] for network in plan.networks] == [1000, 1000, 250]

@@ -1,4 +1,6 @@
-PYTHON ?= python3
+# ONNX Runtime has no build for a later Python, so the one in .python-version comes first.
+PYTHON ?= $(shell command -v python$$(cat .python-version) || echo python3)
+IS_RECENT := -c "import sys; sys.exit(sys.version_info < (3, 14))"
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
@@ -7,7 +9,8 @@ INSTALLED := .venv/.installed
 install: $(INSTALLED)
 
 $(INSTALLED): requirements.txt setup.py
-	$(PYTHON) -m venv .venv
+	@$(PYTHON) $(IS_RECENT) || { echo "make needs Python 3.14 or later. Or run: pip install ."; false; }
+	@$(BIN)/python $(IS_RECENT) 2>/dev/null || $(PYTHON) -m venv --clear .venv
 	$(BIN)/pip install --quiet -r requirements.txt -e '.[export,sam]'
 	@# mmcv-lite asks for the desktop build of OpenCV, which a server without libGL cannot load.
 	$(BIN)/python -c "import cv2" 2>/dev/null || $(BIN)/pip install --quiet --no-deps \

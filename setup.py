@@ -63,6 +63,7 @@ setup(
     long_description=(ROOT / "README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
     license="Apache-2.0",
+    # An add-on has to fit into OpenMMLab's environments, and compiled mmcv 2.1 is built for 3.10.
     python_requires=">=3.10",
     packages=find_packages(include=["mmxconn", "mmxconn.*"]),
     py_modules=["mmxconn_startup"],
@@ -76,8 +77,9 @@ setup(
         "mmdet>=3.3,<3.4",
         "mmsegmentation>=1.2.2,<1.3",
         "openmim>=0.3.9",
+        "opencv-python",
         # Later releases demand NumPy 2, which would break a user's torch 2.1 or 2.2.
-        "opencv-python<4.12",
+        'opencv-python<4.12; python_version < "3.13"',
         # mim and mmengine import pkg_resources: gone after 80, broken on Python 3.12 in old ones.
         "setuptools>=70.1,<81",
         # openmim brings it in. Later releases pin setuptools 60, so pip would try some 30 in vain.
@@ -103,7 +105,8 @@ setup(
         "xxhash",
     ],
     extras_require={
-        "export": ["onnx", "onnxruntime", f"openvino>=2025; {X86}"],
+        # ONNX Runtime has no build for Python 3.15, where OpenVINO still runs exported files.
+        "export": ["onnx", 'onnxruntime; python_version < "3.15"', f"openvino>=2025; {X86}"],
         "sam": ['transformers>=5.27,<6; python_version >= "3.11"'],
     },
     cmdclass={"build_py": BuildWithMimFolder, "editable_wheel": EditableWithMimFolder},

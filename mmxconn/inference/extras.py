@@ -16,6 +16,7 @@ def import_extra(name: str) -> ModuleType:
     try:
         return importlib.import_module(name)
     except ImportError as error:
-        raise InputError(
-            f"ONNX files need {name}: in mmxconn's folder, run pip install '.[export]'"
-        ) from error
+        remedy = "in mmxconn's folder, run pip install '.[export]'"
+        if name == "onnxruntime" and sys.version_info >= (3, 15):
+            remedy = "run pip install onnxruntime, or use Python 3.14 if it finds no build"
+        raise InputError(f"ONNX files need {name}: {remedy}") from error

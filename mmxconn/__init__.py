@@ -3,10 +3,11 @@
 Importing the package loads no torch: registries import their modules on first use.
 """
 
-from mmxconn.compat import config_package, mmcv_ext, new_python
+from mmxconn.compat import config_package, hub_timeout, mmcv_ext, new_python
 from mmxconn.version import __version__
 
 config_package.register()
+hub_timeout.cap_hub_timeouts()
 mmcv_ext.supply_if_absent()
 new_python.supply_find_loader()
 

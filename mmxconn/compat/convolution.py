@@ -1,4 +1,4 @@
-"""What torch has only under private names: a convolution's core, and weights laid out once."""
+"""oneDNN's convolutions: their private core, weights laid out once, and a layout that crashes."""
 
 import platform
 from collections.abc import Callable
@@ -15,6 +15,16 @@ def can_pack(conv: nn.Conv2d) -> bool:
     """ARM builds list oneDNN too, but lack this operator's kernels."""
     is_x86 = platform.machine().lower() in ("x86_64", "amd64")
     return is_x86 and torch.backends.mkldnn.is_available() and conv.weight.device.type == "cpu"
+
+
+def is_safe_channels_last(model: nn.Module) -> bool:
+    """On AVX2, oneDNN's gradient of a strided 1x1 convolution of under 8 channels writes beyond
+    its buffer in that layout, and the process crashes."""
+    return not any(
+        conv.kernel_size == (1, 1) and max(conv.stride) > 1 and conv.in_channels // conv.groups < 8
+        for conv in model.modules()
+        if isinstance(conv, nn.Conv2d)
+    )
 
 
 def packed_convolution(

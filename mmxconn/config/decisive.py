@@ -29,6 +29,8 @@ def decisive_settings(all_settings: dict, sources: Sequence[Source]) -> dict:
     """`sources` are those that the network trains on."""
     settings = copy.deepcopy({k: v for k, v in all_settings.items() if k not in _WITHOUT_EFFECT})
     settings.get("train_cfg", {}).pop("val_interval", None)
+    if not (loop := settings.get("train_cfg", {})).get("mixed"):  # the same as leaving it out
+        loop.pop("mixed", None)
     (settings.get("randomness") or {}).pop("diff_rank_seed", None)  # ranks always differ
     for hook in ("logger", "checkpoint", "curves"):
         settings.get("default_hooks", {}).pop(hook, None)

@@ -1,5 +1,6 @@
 import os
 import pickle
+import zipfile
 
 import numpy as np
 import pytest
@@ -44,7 +45,10 @@ def test_code_in_a_checkpoint_never_runs(tmp_path, form):
 
 
 def test_torchscript_is_refused(tmp_path):
-    torch.jit.trace(torch.nn.ReLU(), torch.ones(1)).save(str(tmp_path / "program.pth"))
+    # The newest torch can't write one. Older ones tell it from a checkpoint by this part.
+    torch.save(dict(weight=torch.ones(1)), tmp_path / "program.pth")
+    with zipfile.ZipFile(tmp_path / "program.pth", "a") as archive:
+        archive.writestr("program/constants.pkl", pickle.dumps(()))
     with pytest.raises(InputError, match="TorchScript"):
         read_checkpoint(tmp_path / "program.pth")
 

@@ -12,6 +12,7 @@ from mmengine.config import ConfigDict
 from mmengine.model import BaseModel
 from torch import Tensor
 
+from mmxconn.compat.convolution import is_safe_channels_last
 from mmxconn.compat.tf32 import backward_without_tf32, without_tf32
 from mmxconn.datasets.tiling import Outputs, Tiling
 from mmxconn.errors import InputError
@@ -111,6 +112,7 @@ class MultiTaskDetector(BaseModel):
             for part in parts:
                 setattr(self, part, getattr(self.branches.get(task), part, None))
         self.tiling = Tiling(**{"grid": max(Tiling.grid, self._coarsest_stride), **(tiling or {})})
+        channels_last = channels_last and is_safe_channels_last(self)
         self.memory_format = torch.channels_last if channels_last else torch.contiguous_format
         self.to(memory_format=self.memory_format)
 

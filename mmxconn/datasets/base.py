@@ -271,7 +271,7 @@ class FrameDataset(BaseDataset):
             parts.append(f"boxes: {', '.join(listed)}")
         if len(self) and "seg" in self.tasks:
             masks, counts = self.sampled_pixel_counts()
-            shares = zip(self.classes("seg"), 100 * counts / max(counts.sum(), 1), strict=True)
+            shares = zip(self.classes("seg"), 100 * counts / (counts.sum() or 1), strict=True)
             listed = (f"{name} {share:.{2 + (share > 99)}g}%" for name, share in shares)
             sample = f" in {masks} of the masks" * (masks < len(self))
             parts.append(f"pixels{sample}: {', '.join(listed)}")

@@ -88,7 +88,7 @@ class ExpectedLoss:
         return [label for label in self._boxes[0] if self._are_enough([label])]
 
     def _are_enough(self, labels: list[int]) -> bool:
-        return (self._chances(0, labels) > _SURE).sum() >= _LEAST_SURE_BOXES
+        return bool((self._chances(0, labels) > _SURE).sum() >= _LEAST_SURE_BOXES)
 
     def _chances(self, file: int, labels: list[int]) -> np.ndarray:
         """By falling score."""

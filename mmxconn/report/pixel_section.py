@@ -85,8 +85,8 @@ def _reasons(source: TestedSource, tally: PixelTally, label: int) -> list[str]:
     ]
 
 
-def _percent(part: float, whole: float) -> str:
-    share = 100 * part / max(whole, 1)
+def _percent(part: float, whole: float | np.integer) -> str:
+    share = 100 * part / max(float(whole), 1)
     if 0 < share < 0.001:
         return "<0.001%"
     return f"{share:.0f}%" if share >= 10 else f"{share:.2g}%"

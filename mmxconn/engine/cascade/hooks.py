@@ -147,8 +147,8 @@ class CascadeCalibrationHook(Hook):
         work = [(images[index], view) for view in VIEWS for index in chosen][:limit]
         rank, world_size = get_dist_info()
         results = []
-        for image, view in progress(work[rank::world_size], "Calibrating", unit="views"):
-            batch, objects = load_view(*image, *view)
+        for (dataset, index), view in progress(work[rank::world_size], "Calibrating", unit="views"):
+            batch, objects = load_view(dataset, index, *view)
             found = _detect(model, batch)
             rows = true_detections(found, objects)
             results.append((view == VIEWS[0], found.stage_scores[rows[rows >= 0]]))

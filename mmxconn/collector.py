@@ -1,5 +1,6 @@
 """Keeps Python from searching again and again for cycles among objects that all stay."""
 
+import atexit
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,3 +24,5 @@ def quick_imports() -> Iterator[None]:
     with no_garbage_collection():
         yield
         gc.freeze()
+    # Frozen objects are never freed, and Triton would list them as leaks after the tool's summary.
+    atexit.register(gc.unfreeze)

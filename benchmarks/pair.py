@@ -103,24 +103,34 @@ def job_rates(path: str, setup: Setup) -> list[float]:
             work(inputs)
         return len(frames) / (setup.clock() - began)
 
+    def alone(images: list[np.ndarray]) -> None:
+        for first in range(0, len(images), model.batch_size):
+            model.predict_batch(images[first : first + model.batch_size])
+
+    alone(frames[: 2 * model.batch_size])  # a GPU chooses its kernels for each size of batch
     job = PredictJob(inferencer=model, out_dir=setup.scratch / path)
-    return [rate(model, frames), rate(job.run, [folder]), rate(job.run, [clip])]
+    return [rate(alone, frames), rate(job.run, [folder]), rate(job.run, [clip])]
 
 
-def measure(setup: Setup, turns: int) -> str:
+def measure(setup: Setup, turns: int, exports: bool) -> str:
     seconds: dict[tuple, list[float]] = defaultdict(list)
     with ExitStack() as stack:
         spawn = multiprocessing.get_context("spawn")
         processes = {
             path: stack.enter_context(ProcessPoolExecutor(1, spawn))
-            for path in (PAIR, PAIR_BF16, CHECKPOINT, *EXPORTS)
+            for path in (PAIR, PAIR_BF16, CHECKPOINT, *(EXPORTS if exports else ()))
         }
-        with ProcessPoolExecutor(1, spawn) as exporter:
-            exporter.submit(export_both, setup).result()
+        if exports:
+            with ProcessPoolExecutor(1, spawn) as exporter:
+                exporter.submit(export_both, setup).result()
         for size in SIZES * turns:
             for path, process in processes.items():
                 seconds[path, size] += process.submit(turn, path, setup, size).result()
-        rates = {p: processes[p].submit(job_rates, p, setup).result() for p in (CHECKPOINT, INT8)}
+        rates = {
+            path: process.submit(job_rates, path, setup).result()
+            for path, process in processes.items()
+            if path in (CHECKPOINT, INT8)
+        }
     medians = {key: statistics.median(each) for key, each in seconds.items()}
 
     def cells(path: str, size: tuple[int, int]) -> list[str]:
@@ -145,12 +155,13 @@ def main() -> None:
     parser.add_argument("--turns", type=int, default=3)
     parser.add_argument("--job-frames", type=int, default=100)
     parser.add_argument("--cpu-time", action="store_true", help="for one thread of a busy machine")
+    parser.add_argument("--no-exports", action="store_true", help="on a GPU, which they don't use")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         clock = time.process_time if args.cpu_time else time.perf_counter
         scale = None if args.own_scale else 1.0
         setup = Setup(args.checkpoint, args.images, Path(scratch), scale, clock, args.job_frames)
-        print(measure(setup, args.turns))
+        print(measure(setup, args.turns, not args.no_exports))
     print("\nThe pair has random weights and no pre- or post-processing. Accuracy is not compared.")
 
 

@@ -105,7 +105,7 @@ setup(
         "xxhash",
     ],
     extras_require={
-        # ONNX Runtime has no build for Python 3.15, where OpenVINO still runs exported files.
+        # ONNX Runtime has no build for Python 3.15, where OpenVINO takes its place.
         "export": ["onnx", 'onnxruntime; python_version < "3.15"', f"openvino>=2025; {X86}"],
         "sam": ['transformers>=5.27,<6; python_version >= "3.11"'],
     },

@@ -22,7 +22,6 @@ def export(
 ) -> str:
     """Return what the checks against PyTorch found. `out` is written only if they pass."""
     import_extra("onnx")
-    import_extra("onnxruntime")  # the checks need it, after the export's minutes
     if out.suffix.lower() != ".onnx":
         raise InputError(f"{out}: expected a name that ends in .onnx")
     runtime = TorchRuntime(checkpoint, scale=scale, device="cpu", precision="fp32", trust=trust)

@@ -15,7 +15,7 @@ from mmxconn.export.calibration import calibration_files
 from mmxconn.export.checked_int8 import save_int8
 from mmxconn.export.onnx_file import TracedModel
 from mmxconn.export.resampling import rescale
-from mmxconn.inference.engines import ONNX_RUNTIME
+from mmxconn.inference.engines import reference_engine
 from mmxconn.inference.onnx_runtime import OnnxRuntime
 from mmxconn.inference.torch_runtime import TorchRuntime
 from mmxconn.models.detectors.multi_task import MultiTaskDetector
@@ -49,7 +49,7 @@ def export_into(
                 (each.roi_head or each.rpn_head).test_cfg.update(score_thr=0, reject_thresholds=0)
             traced.trace_boxes()
             traced.save(unthresholded := folder / "unthresholded.onnx")
-            exported = OnnxRuntime(unthresholded, engine=ONNX_RUNTIME)
+            exported = OnnxRuntime(unthresholded, engine=reference_engine())
             report.append(_check(exported, runtime, scenes, ["det"], "unthresholded fp32"))
             traced.graphs["det/end"] = thresholded
         if fitted:

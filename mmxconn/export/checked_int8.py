@@ -13,7 +13,7 @@ from mmxconn.export.calibration import pixels_of
 from mmxconn.export.expected_loss import ExpectedLoss
 from mmxconn.export.onnx_file import TracedModel
 from mmxconn.export.quantisation import Quantiser
-from mmxconn.inference.engines import ONNX_RUNTIME, choose_engine
+from mmxconn.inference.engines import choose_engine, reference_engine
 from mmxconn.inference.onnx_runtime import OnnxRuntime
 from mmxconn.inference.prediction import Prediction
 
@@ -31,7 +31,7 @@ def save_int8(
         stage = stages.name(tasks[0], "network")
         images = pixels_of(progress(fitted, "Calibrating int8"), info, tasks)
         quantisers[stage] = Quantiser(traced.graphs[stage], images)
-    reference = OnnxRuntime(exact, engine=ONNX_RUNTIME)
+    reference = OnnxRuntime(exact, engine=reference_engine())
     for spared in _SPARED_SHARES:
         traced.save(file, {stage: each.network(spared) for stage, each in quantisers.items()})
         points, unjudged = _estimate(file, reference, checked)
@@ -61,7 +61,7 @@ def _estimate(file: Path, exact: Any, images: Sequence[Path]) -> tuple[dict[str,
     """The most points that any engine loses, since they round differently; and unjudged classes."""
     losses = {
         OnnxRuntime(file, engine=engine): ExpectedLoss(exact.info)
-        for engine in {choose_engine(None, "cpu"), ONNX_RUNTIME}
+        for engine in {choose_engine(None, "cpu"), reference_engine()}
     }
     for tasks in exact.staged.stages.passes:
         for pixels in pixels_of(progress(images, "Checking int8"), exact.info, tasks):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from mmxconn.inference.engines import onnx_runtime_session
+from mmxconn.inference.engines import open_session, reference_engine
 from mmxconn.inference.extras import import_extra
 
 _WINDOWS_AN_IMAGE = 256
@@ -98,7 +98,8 @@ class Layers:
             model.graph.output.append(
                 onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None)
             )
-        session, random = onnx_runtime_session(model.SerializeToString()), np.random.default_rng(0)
+        session = open_session(reference_engine(), model.SerializeToString())
+        random = np.random.default_rng(0)
         for image in images:
             values = dict(zip(names, session({self.graph.input[0].name: image}), strict=True))
             for name, (maps,) in values.items():

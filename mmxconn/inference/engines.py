@@ -28,12 +28,25 @@ def choose_engine(name: str | None, device: str) -> str:
     return name
 
 
+def reference_engine() -> str:
+    """The one that decodes boxes and checks exports. ONNX Runtime has no build for Python 3.15."""
+    return OPENVINO if find_spec(OPENVINO) and not find_spec(ONNX_RUNTIME) else ONNX_RUNTIME
+
+
+def open_session(
+    engine: str, model: bytes, device: str = "cpu", precision: str = "fp32"
+) -> Session:
+    if engine == OPENVINO:
+        return _openvino_session(model, precision)
+    return _onnx_runtime_session(model, device)
+
+
 def _threads() -> int:
     """As many as torch would take. 0 leaves it to the library."""
     return int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0] or 0)
 
 
-def onnx_runtime_session(model: bytes, device: str = "cpu") -> Session:
+def _onnx_runtime_session(model: bytes, device: str) -> Session:
     onnxruntime = import_extra(ONNX_RUNTIME)
     provider, settings = _provider(device)
     options = onnxruntime.SessionOptions()
@@ -72,7 +85,7 @@ def _openvino_core() -> Any:
     return import_extra(OPENVINO).Core()
 
 
-def openvino_session(model: bytes, precision: str = "fp32") -> Session:
+def _openvino_session(model: bytes, precision: str) -> Session:
     """Left to itself, OpenVINO computes in bf16 where the CPU can. That is `auto`."""
     core = _openvino_core()
     # Pinned threads can't make way for those that read and write files.

@@ -21,7 +21,7 @@ _MAX_LOGITS = 2 * 10**9  # the first release's holds every class's score for eve
 
 
 class OnnxRuntime:
-    """The `engine` computes the network. Boxes and labels are always ONNX Runtime's, in fp32.
+    """The `engine` computes the network. Boxes and labels are the reference engine's, in fp32.
 
     Attributes:
         staged: None for a file of the first release, which only runs whole.
@@ -52,23 +52,23 @@ class OnnxRuntime:
             raise InputError(
                 f"{path}: has the scale {self.info.scale}; export again with --scale {scale}"
             )
-        self._precision, self._part = precision or "fp32", cache(self._session)
-        in_onnx_runtime = partial(self._part, engines.ONNX_RUNTIME)
-        self.staged, self.engine = None, engines.ONNX_RUNTIME
+        precision, part = precision or "fp32", cache(self._session)
+        self.staged, self.engine = None, engines.reference_engine()
+        self._exact_part = partial(part, self.engine, "fp32")
         if "stages" in metadata:
             self.engine = engines.choose_engine(engine, self._device)
             self.staged = StagedFile(
                 self.info,
                 Stages.from_json(metadata["stages"]),
-                network=partial(self._part, self.engine),
-                ending=in_onnx_runtime,
+                network=partial(part, self.engine, precision),
+                ending=self._exact_part,
             )
         elif engine not in (None, self.engine):
             raise InputError(f"{path}: is of an earlier release; export again to use {engine}")
-        if self.engine != engines.OPENVINO:
+        if self.engine != engines.OPENVINO or self.staged is None:
             engines.check_device(self._device)
-            if self._precision not in ("fp32", "auto"):
-                raise InputError(f"{path}: ONNX Runtime computes it as it is, not in {precision}")
+            if precision not in ("fp32", "auto"):
+                raise InputError(f"{path}: {self.engine} computes it as it is, not in {precision}")
 
     def __call__(self, image: np.ndarray, tasks: Collection[str]) -> Prediction:
         """`image` is 8-bit BGR."""
@@ -88,21 +88,19 @@ class OnnxRuntime:
                 "export it again, and it will tile"
             )
         names = tuple(name for task in tasks for name in OUTPUTS[task])
-        session = self._part(engines.ONNX_RUNTIME, ("image",), names)
+        session = self._exact_part(("image",), names)
         values = session({"image": np.ascontiguousarray(image[..., ::-1])})
         found: dict = dict(zip(names, values, strict=True))
         return Prediction(**found)
 
     def _session(
-        self, engine: str, inputs: tuple[str, ...], outputs: tuple[str, ...]
+        self, engine: str, precision: str, inputs: tuple[str, ...], outputs: tuple[str, ...]
     ) -> engines.Session:
         """Engines run every node that they are given, whichever outputs are asked for."""
         try:
             cutter: Any = self._onnx.utils.Extractor(self._model)
             part = cutter.extract_model(list(inputs), list(outputs)).SerializeToString()
-            if engine == engines.OPENVINO:
-                return engines.openvino_session(part, self._precision)
-            return engines.onnx_runtime_session(part, self._device)
+            return engines.open_session(engine, part, self._device, precision)
         except InputError:
             raise
         except Exception as error:  # their error types have no common base

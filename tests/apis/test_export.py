@@ -27,7 +27,7 @@ from mmxconn.export.layers import Convolution
 from mmxconn.export.quantisation import Quantiser
 from mmxconn.export.resampling import MatrixAdaptivePool, closest_source, rescale
 from mmxconn.export.rounding import rounded
-from mmxconn.inference.engines import onnx_runtime_session, openvino_session
+from mmxconn.inference.engines import open_session, reference_engine
 from mmxconn.inference.onnx_runtime import OnnxRuntime
 from mmxconn.inference.prediction import Prediction
 from mmxconn.inference.stored_model import load_model
@@ -42,7 +42,7 @@ onnx = pytest.importorskip("onnx")
 @pytest.fixture(autouse=True)
 def _openvino_only_where_it_is_tested(request, monkeypatch):
     """It takes a second to compile each graph."""
-    if not re.search("openvino|tiles|int8_quantises", request.node.name):
+    if find_spec("onnxruntime") and not re.search("openvino|tiles|quantises", request.node.name):
         monkeypatch.setattr("mmxconn.inference.engines.find_spec", lambda _: None)
 
 
@@ -130,6 +130,7 @@ def test_a_file_of_the_first_release_still_runs(exported, checkpoint, tmp_path):
     assert_agree(tmp_path / "old.onnx", checkpoint, [(97, 61)])
 
 
+@pytest.mark.skipif(not find_spec("onnxruntime"), reason="ONNX Runtime is not installed")
 @pytest.mark.parametrize("device", ["cuda:99", "mps", "gpu"])
 def test_a_device_that_the_runtime_lacks_is_an_error(exported, device):
     with pytest.raises(InputError, match=f"device '{device}'"):
@@ -267,6 +268,7 @@ def test_int8_quantises_the_convolutions(checkpoint, streets, tmp_path):
     assert MultiTaskInferencer(out).predict(scene(70, 50)).label_map.shape == (50, 70)
 
 
+@pytest.mark.skipif(not find_spec("onnxruntime"), reason="ONNX Runtime is not installed")
 def test_the_manuals_example_runs_without_openmmlab(exported, checkpoint):
     manual = (REPO / "docs/inference.md").read_text(encoding="utf-8")
     (example,) = [
@@ -326,18 +328,25 @@ def test_an_exported_file_tiles_as_its_checkpoint_does(checkpoint, tmp_path, mon
     expected = MultiTaskInferencer(path, scale=0.75).predict(image)
     assert len(expected.boxes) > 40
     assert_same(MultiTaskInferencer(out).predict(image), expected)
-    assert_same(MultiTaskInferencer(out, engine="onnxruntime").predict(image), expected)
+    assert_same(MultiTaskInferencer(out, engine=reference_engine()).predict(image), expected)
 
 
 def test_openvino_runs_the_whole_file_and_reports_to_no_one(exported, checkpoint):
     if not find_spec("openvino"):
         pytest.skip("OpenVINO is not installed")
     assert OnnxRuntime(exported).engine == "openvino"
-    session, image = openvino_session(exported.read_bytes()), scene(120, 80)
+    session, image = open_session("openvino", exported.read_bytes()), scene(120, 80)
     values = session({"image": image[..., ::-1].copy()})
     found = Prediction(**dict(zip(("boxes", "scores", "labels", "label_map"), values, strict=True)))
     assert_same(found, MultiTaskInferencer(checkpoint, scale=1, precision="fp32").predict(image))
     assert sys.modules["openvino_telemetry"] is None and os.environ["ORT_DISABLE_TELEMETRY"] == "1"
+
+
+@pytest.mark.skipif(not find_spec("openvino"), reason="OpenVINO is not installed")
+def test_openvino_alone_exports_and_predicts(checkpoint, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    export(checkpoint, tmp_path / "a.onnx", scale=1)
+    assert_agree(tmp_path / "a.onnx", checkpoint, [(97, 61)])
 
 
 def test_a_setting_that_would_do_nothing_is_refused(exported, checkpoint):
@@ -361,9 +370,8 @@ def test_int8_keeps_a_channel_beside_a_far_larger_one(tmp_path):
     torch.onnx.export(
         network, torch.tensor(other), file, input_names=["x"], opset_version=17, **older
     )
-    (found,) = onnx_runtime_session(
-        Quantiser(onnx.load(file), images).network().SerializeToString()
-    )(dict(x=other))
+    quantised = Quantiser(onnx.load(file), images).network().SerializeToString()
+    (found,) = open_session(reference_engine(), quantised)(dict(x=other))
     expected = network(torch.tensor(other)).numpy()
     assert 0 < (found - expected).std() < 0.06 * expected.std(axis=(2, 3)).mean()
 

@@ -7,10 +7,11 @@ import pytest
 _SESSIONS_AND_A_SIGNAL = """
 import signal
 import onnx.parser
-from mmxconn.inference.engines import openvino_session
+from mmxconn.inference.engines import open_session
 
 text = '<ir_version: 8, opset_import: ["": 17]> g (float[2] x) => (float[2] y) { y = Relu(x) }'
-first, second = (openvino_session(onnx.parser.parse_model(text).SerializeToString()) for _ in "ab")
+model = onnx.parser.parse_model(text).SerializeToString()
+first, second = (open_session("openvino", model) for _ in "ab")
 del first, second
 signal.signal(signal.SIGTERM, lambda *_: print("handled"))
 signal.raise_signal(signal.SIGTERM)

@@ -7,6 +7,9 @@ import cv2
 import numpy as np
 
 _SIZES_KEPT = 256
+# Distances between sizes: sums of the two sides' log ratios.
+SAME_SIZE = 1e-5
+_OTHER_CAMERA = 0.3
 
 
 class SourceScale(TypedDict):
@@ -28,13 +31,23 @@ def typical_sizes(sizes: np.ndarray) -> list[list[int]]:
     return distinct[np.argsort(-counts, kind="stable")[:_SIZES_KEPT]].tolist()
 
 
+def near_miss_cost(choice: SourceScale) -> float:
+    """Added to the distance of a size that the source doesn't have.
+
+    A camera gives one size, so an image that is only near it more likely belongs to a collection
+    of photos of many sizes, if those come about as close.
+    """
+    return _OTHER_CAMERA / len(choice["sizes"])
+
+
 def scale_for(choices: Sequence[SourceScale], width: int, height: int) -> float:
     """That of the source with the image closest in size, as a ratio. The first wins a tie."""
     if len(choices) == 1:
         return choices[0]["scale"]
 
     def distance(choice: SourceScale) -> float:
-        return np.abs(np.log(np.divide(choice["sizes"], (width, height)))).sum(axis=1).min()
+        least = np.abs(np.log(np.divide(choice["sizes"], (width, height)))).sum(axis=1).min()
+        return least + near_miss_cost(choice) * (least > SAME_SIZE)
 
     return min(choices, key=distance)["scale"]
 

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mmxconn.datasets.scales import SourceScale
+from mmxconn.datasets.scales import SAME_SIZE, SourceScale, near_miss_cost
 
 
 def _count(length: Tensor | int) -> Tensor:
@@ -95,4 +95,6 @@ def closest_source(choices: Sequence[SourceScale], shape: Tensor) -> Tensor:
     """The index of the choice that `scale_for` takes for an image of this height and width."""
     sizes = torch.tensor([size[::-1] for each in choices for size in each["sizes"]]).double()
     owners = torch.tensor([index for index, each in enumerate(choices) for _ in each["sizes"]])
-    return owners[(sizes / shape[:2].double()).log().abs().sum(dim=1).argmin()]
+    costs = torch.tensor([near_miss_cost(each) for each in choices for _ in each["sizes"]]).double()
+    distances = (sizes / shape[:2].double()).log().abs().sum(dim=1)
+    return owners[(distances + costs * (distances > SAME_SIZE).double()).argmin()]

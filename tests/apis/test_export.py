@@ -102,7 +102,8 @@ def test_the_graph_chooses_a_scale_by_the_rule_of_a_test(seed):
     random = np.random.default_rng(seed)
     choices = [dict(scale=n, sizes=random.integers(1, 4000, (n + 1, 2)).tolist()) for n in range(3)]
     choices.append({**choices[1], "scale": 3})  # a tie
-    for width, height in random.integers(1, 5000, (30, 2)).tolist():
+    own = [size for each in choices for size in each["sizes"]]
+    for width, height in [*own, *random.integers(1, 5000, (30, 2)).tolist()]:
         chosen = closest_source(choices, torch.tensor([height, width]))
         assert chosen == scale_for(choices, width, height)
 

@@ -113,12 +113,20 @@ def job_rates(path: str, setup: Setup) -> list[float]:
 
 
 def measure(setup: Setup, turns: int, exports: bool) -> str:
+    import torch  # here, so that the exports' processes go without it
+
+    from mmxconn.compat.devices import choose_device
+    from mmxconn.models.precision import compute_dtype
+
     seconds: dict[tuple, list[float]] = defaultdict(list)
+    # Where bf16 is emulated, that pair is several times slower, and no one would run it.
+    has_bf16 = compute_dtype("auto", choose_device(None)) == torch.bfloat16
+    pairs = (PAIR, PAIR_BF16) if has_bf16 else (PAIR,)
     with ExitStack() as stack:
         spawn = multiprocessing.get_context("spawn")
         processes = {
             path: stack.enter_context(ProcessPoolExecutor(1, spawn))
-            for path in (PAIR, PAIR_BF16, CHECKPOINT, *(EXPORTS if exports else ()))
+            for path in (*pairs, CHECKPOINT, *(EXPORTS if exports else ()))
         }
         if exports:
             with ProcessPoolExecutor(1, spawn) as exporter:
@@ -134,10 +142,11 @@ def measure(setup: Setup, turns: int, exports: bool) -> str:
     medians = {key: statistics.median(each) for key, each in seconds.items()}
 
     def cells(path: str, size: tuple[int, int]) -> list[str]:
-        ratios = (medians[pair, size] / medians[path, size] for pair in (PAIR, PAIR_BF16))
+        ratios = (medians[pair, size] / medians[path, size] for pair in pairs)
         return [f"{1000 * medians[path, size]:.1f}", *(f"{ratio:.1f}x" for ratio in ratios)]
 
-    columns = [each for w, h in SIZES for each in (f"{w}x{h}, ms", "To fp32 pair", "To bf16 pair")]
+    against = [f"To {pair.split()[-1]} pair" for pair in pairs]
+    columns = [each for w, h in SIZES for each in (f"{w}x{h}, ms", *against)]
     rows = [[path, *(cell for size in SIZES for cell in cells(path, size))] for path in processes]
     jobs = [
         [path, f"{alone:.1f}", *(f"{each:.1f} ({each / alone:.0%})" for each in others)]

@@ -2,13 +2,13 @@
 
 import platform
 from collections.abc import Callable
+from functools import lru_cache
 
 import torch
 from torch import Tensor, nn
 
 # The method of `nn.Conv2d` that takes the input, weight and bias. Subclasses add to `forward`.
 CORE = "_conv_forward"
-_TYPICAL_SIDE = 64  # oneDNN chooses the layout for an input, and converts it for any other
 
 
 def can_pack(conv: nn.Conv2d) -> bool:
@@ -33,12 +33,16 @@ def packed_convolution(
     """A core for `conv` with other weights, whose type its output has."""
     geometry = conv.padding, conv.stride, conv.dilation, conv.groups
     dtype = weight.dtype
-    typical = [1, conv.in_channels, _TYPICAL_SIDE, _TYPICAL_SIDE]
-    packed = torch.ops.mkldnn._reorder_convolution_weight(weight, *geometry, typical)
     operator, activation = torch.ops.mkldnn._convolution_pointwise.default, ("none", "relu")[relu]
+
+    # oneDNN's layout depends on the input's size, and going from one to another can take forty
+    # times as long as the convolution. From the plain weights it is quick.
+    @lru_cache(maxsize=1)
+    def packed_for(shape: torch.Size) -> Tensor:
+        return torch.ops.mkldnn._reorder_convolution_weight(weight, *geometry, list(shape))
 
     def run(x: Tensor, *own_weights: object) -> Tensor:
         x = x.to(dtype, memory_format=torch.channels_last)
-        return operator(x, packed, bias, *geometry, activation, [], "")
+        return operator(x, packed_for(x.shape), bias, *geometry, activation, [], "")
 
     return run

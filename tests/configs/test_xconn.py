@@ -13,6 +13,8 @@ from tests.tiny_model import REPO, losses_of, sample
 
 # The presets for own data have no sources, and have tests of their own.
 CONFIGS = sorted(p for p in (REPO / "configs/xconn").glob("*.py") if "own_data" not in p.name)
+# Each differs little from a config that every run trains, or is very large.
+SLOW = ("r50_fpn", "cityscapes_ccnet", "zhang", "r18", "voc")
 
 
 @pytest.mark.parametrize("path", CONFIGS, ids=lambda path: path.stem)
@@ -25,7 +27,7 @@ def test_config_takes_a_step_at_full_width(path, data_root):
 
 @pytest.mark.parametrize(
     "path",
-    [pytest.param(p, marks=[pytest.mark.slow] * ("r50" in p.stem)) for p in CONFIGS],
+    [pytest.param(p, marks=[pytest.mark.slow] * p.stem.endswith(SLOW)) for p in CONFIGS],
     ids=lambda path: path.stem,
 )
 def test_config_trains_and_tests(path, data_root, tmp_path):

@@ -190,6 +190,7 @@ def test_the_head_drops_into_mmdets_own_fpn_config_that_validates_on_its_test_se
     assert last[THRESHOLDS].all() and torch.equal(last[THRESHOLDS], best[THRESHOLDS])
 
 
+@pytest.mark.slow
 def test_two_ranks_calibrate_alike_and_as_one_process_would(stock_config, stock_run, tmp_path):
     def two_ranks(tool, *arguments):
         with socket.socket() as listener:

@@ -28,6 +28,7 @@ def test_fork_is_only_linuxs_default(monkeypatch, platform, pythons_default, cur
         assert default_start_method() == expected
 
 
+@pytest.mark.slow
 def test_spawned_workers_outlive_a_signal_and_give_the_same_weights(faulty_config, tmp_path):
     seen = tmp_path / "seen.txt"
     (config := tmp_path / "probed.py").write_text(

@@ -29,7 +29,7 @@ _STREET = [
     "void",
 ]
 _SCORE = {"bccd": "test/AP50", "camvid": "test/mIoU"}
-_ITERATIONS = dict(bccd=700, camvid=1000)
+_ITERATIONS = dict(bccd=1400, camvid=1000)
 
 
 def _listed(names: list[str], path: Path) -> str:

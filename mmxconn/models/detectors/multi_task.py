@@ -21,6 +21,7 @@ from mmxconn.models.branches.branch import Branch, Samples
 from mmxconn.models.branches.detection import DetectionBranch
 from mmxconn.models.branches.segmentation import SegmentationBranch
 from mmxconn.models.detectors.large_images import predict_in_tiles
+from mmxconn.models.layers.winograd import winograd_where_quicker
 from mmxconn.models.precision import compute_dtype, run_in_precision, to_fp32
 from mmxconn.registry import MODELS, build_in_own_scope
 
@@ -138,7 +139,10 @@ class MultiTaskDetector(BaseModel):
                 f"expected 'tensor', or 'loss' or 'predict' with samples; got {mode!r}"
             )
         with self._arithmetic():
-            return (self.loss if mode == "loss" else self.predict)(inputs, data_samples, tasks)
+            if mode == "predict":
+                return self.predict(inputs, data_samples, tasks)
+            with winograd_where_quicker(self.precision, inputs.device):
+                return self.loss(inputs, data_samples, tasks)
 
     def _arithmetic(self) -> AbstractContextManager:
         """Around the RoI head too, whose layers `run_in_precision` doesn't see."""

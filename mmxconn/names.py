@@ -1,6 +1,14 @@
-"""Makes a user's names safe to print, and to put into file names."""
+"""Compares a user's names, and makes them safe to print and to put into file names."""
 
 import re
+
+
+def plain_spelling(name: str) -> str:
+    return re.sub(r"[\s_-]", "", name).casefold()
+
+
+def is_background(name: str) -> bool:
+    return plain_spelling(name) == "background"
 
 
 def printable(text: str) -> str:

@@ -41,7 +41,11 @@ def fill_in_measured(
     sources = trained(head_tasks(settings))
     unscaled = [source.name for source in sources if source.scale == AUTO]
     if not set(unscaled) <= set(measured.setdefault("scales", {})):
-        measure = partial(sizing.measure_scales, across_tasks=not has_streams(settings["model"]))
+        measure = partial(
+            sizing.measure_scales,
+            learnt=_learnt_scales(settings, sources),
+            across_tasks=not has_streams(settings["model"]),
+        )
         scales = measure(sources, {})
         # Boxes from masks have to fit into a patch too, or all would be ignore regions.
         if made := made_sizes([replace(s, scale=scales.get(s.name, s.scale)) for s in sources]):
@@ -74,6 +78,19 @@ def fill_in_measured(
             sizes = [made[s.name] * s.scale for s in sources if s.name in made]
             measured.update(measuring.measure_anchors(settings["model"], boxes, sizes, origin))
         set_anchors(settings, measured)
+
+
+def _learnt_scales(settings: dict, sources: Sequence[Source]) -> dict[str, float]:
+    """Of the sources that `load_from` has trained on. The name alone may be that of other data."""
+    if not (start := settings.get("load_from")):
+        return {}
+    meta = read_meta(local_checkpoint(start))
+    scales, trained_on = meta.get("source_scales", {}), np.asarray(meta.get("trained_on", []))
+    return {
+        s.name: scales[s.name]
+        for s in sources
+        if s.name in scales and np.isin(s.frames("train").image_digests(), trained_on).any()
+    }
 
 
 def _fill_in_lengths(

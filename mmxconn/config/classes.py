@@ -1,7 +1,6 @@
 """The model's classes, which are the union of its sources', and what each label means in them."""
 
 import logging
-import re
 from collections.abc import Mapping, Sequence
 
 from mmengine.logging import print_log
@@ -10,10 +9,7 @@ from mmxconn.colours import box_colours, distinct_colours
 from mmxconn.config.sources import Source
 from mmxconn.datasets.formats.masks import MAX_CLASSES
 from mmxconn.errors import InputError
-
-
-def _plain(name: str) -> str:
-    return re.sub(r"[\s_-]", "", name).casefold()
+from mmxconn.names import is_background, plain_spelling
 
 
 def _stated(source: Source, task: str, label: str) -> list[str]:
@@ -24,7 +20,7 @@ def _stated(source: Source, task: str, label: str) -> list[str]:
 
 def _is_background(source: Source, task: str, label: str) -> bool:
     """Such a label also holds every class that its source doesn't label."""
-    return task == "seg" and _plain(label) == "background" and label not in source.stands_for
+    return task == "seg" and is_background(label) and label not in source.stands_for
 
 
 def union_of_classes(sources: Sequence[Source], task: str) -> tuple[str, ...]:
@@ -42,7 +38,7 @@ def union_of_classes(sources: Sequence[Source], task: str) -> tuple[str, ...]:
         _unlabelled(source, task, objects) for source in backgrounds.values()
     )
     names = [name for *_, name in named if is_class or name in objects]
-    background = next((name for name in names if _plain(name) == "background"), None)
+    background = next(filter(is_background, names), None)
     return tuple(dict.fromkeys(name if name in objects else str(background) for name in names))
 
 
@@ -124,6 +120,6 @@ def check_class_names(sources: Sequence[Source], classes: dict[str, tuple[str, .
                 raise InputError(f"{place}.absent has {name!r}; expected some of {others}")
     first_spelling: dict[str, str] = {}
     for name in everything:
-        if (other := first_spelling.setdefault(_plain(name), name)) != name:
+        if (other := first_spelling.setdefault(plain_spelling(name), name)) != name:
             message = f"{other!r} and {name!r} are two classes. If they are one, `merge` them."
             print_log(message, "current", logging.WARNING)

@@ -1,8 +1,6 @@
 """Which labels each source lacks, and which step can make them."""
 
-import logging
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from dataclasses import asdict, dataclass, fields, replace
 from functools import cache
 from importlib.metadata import version
@@ -11,7 +9,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from mmengine.logging import print_log
 
 from mmxconn.config.classes import meanings
 from mmxconn.config.sources import Source
@@ -63,7 +60,6 @@ class Gaps:
     absent_masks: tuple[int, ...]  # the mask classes that it states not to have
     from_labels: tuple[str, ...]  # the tasks that each step adds to
     from_teachers: tuple[str, ...]
-    kept: list[int] | None = None  # its training frames, if another source is tested on some
 
     def made(self, tasks: Collection[str], *, with_teachers: bool) -> Made | None:
         taught = self.from_teachers if with_teachers else ()
@@ -148,7 +144,7 @@ def plan_completion(
         has_steps = steps and not settings.get("load_from")
         teachers = steps if has_steps else list(classes) * (not source.tasks)
         every.append(_gaps(source, classes, bool(options.sam), teachers * options.teachers))
-    gaps = _without_held_out([e for e in every if e.from_labels or e.from_teachers], sources)
+    gaps = [each for each in every if each.from_labels or each.from_teachers]
     _check_unlabelled(sources, [each.name for each in gaps], origin)
     return Completion(
         options=options,
@@ -162,7 +158,7 @@ def _check_unlabelled(sources: Sequence[Source], completed: Collection[str], ori
         if not source.tasks and source.name not in completed:
             raise InputError(
                 f"{origin}: sources.{source.name} has no labels, so it needs `completion` with "
-                "teachers, and images that no other source is tested on"
+                "teachers"
             )
 
 
@@ -197,41 +193,6 @@ def _gaps(source: Source, classes: Classes, has_sam: bool, teachers: Sequence[st
         from_labels=tuple(task for task in classes if by_labels[task]),
         from_teachers=tuple(task for task in classes if by_teachers[task] and task in teachers),
     )
-
-
-def _without_held_out(gaps: Sequence[Gaps], sources: Sequence[Source]) -> list[Gaps]:
-    """A folder may hold another source's test images, whose missing labels are what is tested."""
-    held_out = {source.name: _held_out_images(source) for source in sources if gaps}
-    result = []
-    by_name = {source.name: source for source in sources}
-    for each in gaps:
-        name = each.name
-        others = [digests for other, digests in held_out.items() if other != name]
-        images = by_name[name].frames("train").image_digests()
-        is_held = np.isin(images, np.concatenate([images[:0], *others]))
-        if is_held.any():
-            outcome = "it is not completed" if is_held.all() else "they are left out"
-            _warn_once(
-                f"{is_held.sum()} of the {len(images)} training images of {name} are validation "
-                f"or test images of another source, so {outcome}."
-            )
-            each = replace(each, kept=np.flatnonzero(~is_held).tolist())
-        if each.kept != []:
-            result.append(each)
-    return result
-
-
-def _held_out_images(source: Source) -> np.ndarray:
-    digests = [np.zeros(0, np.int64)]
-    for split in {"val", "test"} & set(source.splits):
-        with suppress(InputError):  # training doesn't need the test set
-            digests.append(source.frames(split).image_digests())
-    return np.concatenate(digests)
-
-
-@cache
-def _warn_once(message: str) -> None:
-    print_log(message, "current", logging.WARNING)
 
 
 def object_shape(name: str, sources: Sequence[Source], scale: float) -> Shape:

@@ -22,7 +22,12 @@ from mmxconn.errors import InputError
 
 
 def training_network(
-    name: str, settings: dict, measured: Measured, completion: Completion | None, origin: str
+    name: str,
+    settings: dict,
+    measured: Measured,
+    completion: Completion | None,
+    kept_frames: dict[str, list[int]],
+    origin: str,
 ) -> Network:
     network = bare_network(name, settings, model_classes(settings, origin), origin)
     settings = {key: value for key, value in settings.items() if key != "completion"}
@@ -60,6 +65,7 @@ def training_network(
         network,
         source_scales={source.name: source.scale for source in trained},
         image_scales=image_scales,
+        kept_frames={s.name: kept_frames[s.name] for s in trained if s.name in kept_frames},
         settings=decisive_settings(settings, trained),
     )
 
@@ -80,13 +86,11 @@ def _stated_scale(network: Network, task: str) -> float:
 
 
 def _completed(network: Network, completion: Completion, sources: Sequence[Source]) -> Network:
-    made, kept = {}, {}
+    made = {}
     for name, gaps in completion.gaps.items():
         if own := gaps.made(network.tasks, with_teachers=network.name == JOINED):
             made[name] = own
-        if gaps.kept:
-            kept[name] = gaps.kept
-    network = replace(network, made=made, kept_frames=kept)
+    network = replace(network, made=made)
     return replace(network, sources=[source for source in sources if network.tasks_of(source)])
 
 

@@ -88,7 +88,7 @@ class Network:
         return [task for task in self.tasks if task in (*source.tasks, *made)]
 
     def source_weights(self) -> dict[str, float]:
-        """By default the root of a source's size against the largest one with any of its tasks.
+        """By default the root of a source's size against the largest one of its smaller task.
 
         So boxes and masks stay even, and a source with an `interval` of its own keeps that.
         """
@@ -98,11 +98,10 @@ class Network:
         for source in self.tuned_sources:
             # A source without labels is set against all, so that it never has the most turns.
             rivals = [
-                s
-                for s in self.tuned_sources
-                if not source.tasks or set(s.tasks) & set(source.tasks)
-            ]
-            share = sizes[source.name] / max(1, *(sizes[each.name] for each in rivals))
+                [sizes[s.name] for s in self.tuned_sources if task in s.tasks]
+                for task in source.tasks
+            ] or [list(sizes.values())]
+            share = sizes[source.name] / max(1, min(map(max, rivals)))
             is_named = isinstance(interval, dict) and source.name in interval
             weights[source.name] = source.weight or (1 if is_named else share**0.5)
         return weights

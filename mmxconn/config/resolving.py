@@ -22,6 +22,7 @@ from mmxconn.config.heads import (
     with_heads_for_the_labels,
     with_roi_head_if_needed,
 )
+from mmxconn.config.kept_frames import kept_frames
 from mmxconn.config.keys import naming_mistakes, read_settings
 from mmxconn.config.networks import bare_network, training_network
 from mmxconn.config.one_task import single_task_settings
@@ -68,7 +69,8 @@ def plan_training(launch: Launch, measured: Measured | None = None) -> Plan:
         settings = with_roi_head_if_needed(settings, classes)
         if is_partly_labelled(settings, measured, origin) or leaves_classes_open(gaps, classes):
             settings["model"]["partly_labelled_classes"] = True
-        network = training_network(JOINED, settings, measured, completion, origin)
+        kept = kept_frames(sources)
+        network = training_network(JOINED, settings, measured, completion, kept, origin)
         check_class_names(network.sources_of("train"), network.classes)
         single_task: dict[str, Network | Path] = {}
         teachers = dict.fromkeys(network.tasks, network.model)
@@ -79,11 +81,11 @@ def plan_training(launch: Launch, measured: Measured | None = None) -> Plan:
                 single_task[task] = (
                     Path(entry["checkpoint"])
                     if entry.get("checkpoint")
-                    else training_network(task, own, measured, completion, origin)
+                    else training_network(task, own, measured, completion, kept, origin)
                 )
         teacher = None
         if has_teachers and not single_task and not network.load_from:
-            teacher = training_network(TEACHER, settings, measured, completion, origin)
+            teacher = training_network(TEACHER, settings, measured, completion, kept, origin)
     inherited = {each.name: getattr(launch, each.name) for each in fields(Launch)}
     inherited["config"] = settings
     return Plan(

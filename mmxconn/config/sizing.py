@@ -25,12 +25,16 @@ def has_automatic_patches(source: Source) -> bool:
 
 
 def measure_scales(
-    sources: Sequence[Source], made: Mapping[str, np.ndarray], *, across_tasks: bool
+    sources: Sequence[Source],
+    made: Mapping[str, np.ndarray],
+    *,
+    learnt: Mapping[str, float],
+    across_tasks: bool,
 ) -> dict[str, float]:
     """A prediction tells sources apart by their images' size alone, so like ones share a scale.
 
-    `made` has, by source, the sizes of boxes that its masks give. Without `across_tasks`, each
-    task chooses its scale by itself.
+    `made` has, by source, the sizes of boxes that its masks give. A source in `learnt` keeps that
+    scale. Without `across_tasks`, each task chooses its scale by itself.
     """
     sources = [source for source in sources if source.scale == AUTO]
     own = {source.name: _own_scale(source, made.get(source.name)) for source in sources}
@@ -41,7 +45,11 @@ def measure_scales(
         are_rivals = across_tasks or not one.tasks or not set(one.tasks).isdisjoint(other.tasks)
         return one is other or (are_rivals and 1 / _LIKE_SIZES < sides < _LIKE_SIZES)
 
-    return {one.name: min(own[s.name] for s in sources if is_like(one, s)) for one in sources}
+    def shared_scale(one: Source) -> float:
+        names = [source.name for source in sources if is_like(one, source)]
+        return min([learnt[n] for n in names if n in learnt] or [own[n] for n in names])
+
+    return {one.name: learnt.get(one.name) or shared_scale(one) for one in sources}
 
 
 def _own_scale(source: Source, made: np.ndarray | None) -> float:

@@ -148,15 +148,22 @@ class MultiTaskRunner(Runner):
         return checkpoint
 
     def _fine_tune_from(self, model: nn.Module, weights: dict, meta: dict, filename: str) -> None:
-        """As upstream, `load_from` may lack head layers. Classes keep their weights by name."""
+        """As upstream, `load_from` may lack head layers, and here also a new task's stream.
+
+        Classes keep their weights by name.
+        """
         own = {"dataset_meta": getattr(self.train_dataloader.dataset, "metainfo", {})}
         wanted = _classes({**own, **self.checkpoint_meta})
         weights = weights_for_classes(model, weights, _classes(meta), wanted)
         targets = model.state_dict()
         fitting = {k: v for k, v in targets.items() if k in weights and weights[k].shape == v.shape}
-        backbone = {k: v for k, v in targets.items() if re.match(r"backbone\.(?!connections)", k)}
+        added = set(wanted) - set(meta.get("classes") or wanted)
+        new = tuple(["backbone.connections", *(f"backbone.streams.{task}." for task in added)])
+        backbone = {
+            k: v for k, v in targets.items() if k.startswith("backbone.") and not k.startswith(new)
+        }
         copy_weights(fitting | (backbone or targets), weights, filename, allow_extra=True)
-        if untrained := [key for key in targets if key not in fitting]:
+        if untrained := [key for key in targets if key not in fitting and not key.startswith(new)]:
             self.logger.warning(f"{filename} has nothing that fits {untrained}: they start anew.")
 
     def resume(self, filename: str, *args: Any, **kwargs: Any) -> None:

@@ -12,6 +12,7 @@ from mmseg.models.decode_heads.decode_head import BaseDecodeHead
 from torch import Tensor, nn
 
 from mmxconn.models.roi_heads.chained_cascade import ChainedCascadeRoIHead
+from mmxconn.names import is_background
 
 Classes = Mapping[str, Sequence[str]]
 
@@ -98,6 +99,10 @@ def _rows_for(
     mean = torch.stack(list(kept.values())).mean(dim=0) if kept else rows.mean(dim=1)
     start = dict(background=rows[:, -1], mean=mean, nothing=torch.zeros_like(mean))[layout.like]
     start = start + layout.bias * is_bias
+    # A mask's background that is no longer a class has become the new ones, which take its pixels.
+    dropped = [index for index, name in enumerate(old) if name not in new and is_background(name)]
+    if layout.task == "seg" and dropped:
+        start = rows[:, dropped[0]]
     own = torch.stack([kept.get(name, start) for name in new], dim=1)
     return torch.cat([own, rows[:, len(old) :]], dim=1).flatten(0, 2)
 

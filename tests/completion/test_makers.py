@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from mmxconn.apis.config_files import load_config
-from mmxconn.completion.makers import FromTeachers
+from mmxconn.completion.makers import FromLabels, FromTeachers
 from mmxconn.config.resolving import read_launch
 from mmxconn.registry import MODELS, build_in_own_scope
 from mmxconn.training.resuming import plan_run
@@ -26,9 +26,10 @@ def maker_of(cfg, source, likeliest=0):
 
 
 def test_a_teacher_gives_no_pixel_a_class_that_the_source_states_to_be_absent(fields):
-    for absent, expected in (([], 0), (["sky"], 255)):
+    for absent, expected in (([], [True, False, False]), (["sky"], [False, True, True])):
         maker = maker_of(load_config(fields, {"sources.plain.absent": absent}), "plain")
-        assert (maker.make(maker.frame(0))[1] == expected).all()
+        allows = maker.values.allows[maker.make(maker.frame(0))[1]]
+        assert (allows == expected).all()
 
 
 def test_what_a_true_mask_leaves_unlabelled_gets_no_class(tmp_path):
@@ -75,3 +76,11 @@ def test_boxes_from_masks_fit_into_a_patch(tmp_path):
     )
     assert off == dict(boxed=1, masked=1) and on["boxed"] == 1
     assert 0.9 * 64 / 160 <= on["masked"] <= 0.9 * 64 / 96
+
+
+def test_the_pixels_around_boxes_are_none_of_the_absent_classes(fields):
+    plan = plan_of(load_config(fields, {"sources.boxed.absent": ["sky"]}))
+    maker = FromLabels(plan.network, plan.completion.gaps["boxed"], None)
+    allows = maker.values.allows[maker._narrowed(maker.frame(0))]
+    assert allows[0, 0].tolist() == [False, True, False]  # sky, grass and ball
+    assert allows[40, 60].tolist() == [False, True, True]

@@ -146,7 +146,7 @@ def test_the_manuals_four_sources_train_together(real_data, tmp_path):
     for image in kitti.glob("image_2/*"):
         rows = [
             f"{name} 0 0 0 {9 * n} 5 {9 * n + 30} 50 1.5 1.6 3.9 1 1 9 0\n"
-            for n, name in enumerate(["Car", "Pedestrian", "Cyclist", "Van", "DontCare"])
+            for n, name in enumerate(["Car", "Pedestrian", "Truck", "Cyclist", "DontCare"])
         ]
         (kitti / f"label_2/{image.stem}.txt").write_text("".join(rows))
     for name in ("PennFudanPed", "CamVid", "cityscapes"):
@@ -160,7 +160,7 @@ def test_the_manuals_four_sources_train_together(real_data, tmp_path):
     options |= {"model.decode_head.loss_decode.class_weight": None}
     cfg = shrunk_config(tmp_path / "four.py", tmp_path / "run", **options)
     classes = torch.load(train(cfg) / "final.pth", weights_only=True)["meta"]["classes"]
-    assert classes["det"] == ("car", "person", "cyclist")
+    assert classes["det"] == ("car", "person", "truck")
     assert set(classes["seg"]) == set(CityscapesDataset.METAINFO["classes"])
 
 
@@ -173,3 +173,10 @@ def test_masks_that_are_only_tested_add_no_step(tmp_path):
     masks = mask_source(tmp_path / "b", ["mat", "cat"], splits=["test"])
     plan = plan_of(own_config(tmp_path, dict(a=box_source(tmp_path / "a", ["cat"]), b=masks)))
     assert (plan.network.tasks, plan.single_task) == (["det"], {})
+
+
+def test_the_only_source_of_a_task_has_full_weight_whatever_else_it_labels(tmp_path):
+    both = mask_source(tmp_path / "both", ["mat", "cat"])
+    both["dataset"].update(boxes="boxes", box_classes=["cat"])
+    network = network_of(tmp_path, a=box_source(tmp_path / "a", ["cat"], count=60), both=both)
+    assert network.source_weights() == dict(a=1, both=1)

@@ -113,3 +113,12 @@ def test_classes_that_were_all_renamed_keep_their_places():
     renamed = dict(det=["Ameise", "Biene", "Kuh"])
     new = carried_over(old, TWO_STAGES["StandardRoIHead"], renamed, partly_labelled_classes=True)
     torch.testing.assert_close(new.state_dict(), old.state_dict(), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("head", SEGMENTERS)
+def test_the_classes_that_replace_a_background_get_its_logits(head):
+    old = trained(SEGMENTERS[head], classes=dict(CLASSES, seg=["Background", "cat"]))
+    new = carried_over(old, SEGMENTERS[head], dict(CLASSES, seg=["cat", "road", "sky"]))
+    outputs = [model(IMAGE)["seg"] for model in (old, new)]
+    for before, after in zip(*([o] if torch.is_tensor(o) else o for o in outputs), strict=True):
+        torch.testing.assert_close(after, before[:, [1, 0, 0]])

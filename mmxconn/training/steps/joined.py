@@ -4,6 +4,7 @@ import copy
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from mmxconn.config.one_task import has_streams
 from mmxconn.config.plan import JOINED, TEACHER
 from mmxconn.engine import MultiTaskRunner
 from mmxconn.engine.checkpoints import open_checkpoint, read_meta
@@ -29,19 +30,19 @@ class JoinedStep(Step):
         return f"{what}, {iterations(network)}"
 
     def check(self, run: Run, model: MultiTaskDetector) -> None:
-        load_from = run.plan.network.load_from
         if run.resumed:
             weights = open_checkpoint(run.resumed)["state_dict"]
             copy_weights(model.state_dict(), weights, run.resumed)
-        elif load_from:
-            read_meta(load_from)
         elif not self._is_filled(run):
             check_pretrained(model)
 
     def _is_filled(self, run: Run) -> bool:
         network = run.plan.network
-        has_weights = bool(run.resumed or network.load_from or run.plan.teacher)
-        return has_weights or set(self.needs) >= set(network.tasks)
+        if network.load_from and not run.resumed:
+            # The stream of a task that the checkpoint lacks starts from its pretrained weights.
+            stored = read_meta(run.located(network.load_from)).get("classes") or network.tasks
+            return set(stored) >= set(network.tasks) or not has_streams(network.model)
+        return bool(run.resumed or run.plan.teacher) or set(self.needs) >= set(network.tasks)
 
     def runner(self, run: Run) -> MultiTaskRunner:
         network = replace(

@@ -1,0 +1,53 @@
+"""A finished model gets another source."""
+
+import pytest
+import torch
+
+from mmxconn.apis.train import train
+from mmxconn.engine.checkpoints import read_meta
+from tests.own_data import box_source, mask_source, own_config
+from tests.plans import plan_of
+
+
+@pytest.fixture(scope="module")
+def cats(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("load_from")
+    source = box_source(folder / "cats", ["cat"])
+    return source, train(own_config(folder, dict(cats=source))) / "final.pth"
+
+
+def buses(folder):
+    source = box_source(folder, ["cat"])
+    for path in (folder / "boxes").iterdir():
+        path.write_text("0 0.5 0.5 0.95 0.9")
+    return source
+
+
+def test_the_old_source_keeps_its_scale_and_a_like_one_shares_it(cats, tmp_path):
+    source, checkpoint = cats
+    sources, options = dict(cats=source, buses=buses(tmp_path / "b")), dict(load_from=checkpoint)
+    assert read_meta(checkpoint)["source_scales"] == dict(cats=1)
+    assert plan_of(own_config(tmp_path, sources)).network.source_scales["cats"] < 0.7
+    scales = plan_of(own_config(tmp_path, sources, options)).network.source_scales
+    assert scales == dict(cats=1, buses=1)
+
+
+def test_other_data_under_the_old_name_is_measured(cats, tmp_path):
+    cfg = own_config(tmp_path, dict(cats=buses(tmp_path / "b")), dict(load_from=cats[1]))
+    assert plan_of(cfg).network.source_scales["cats"] < 0.7
+
+
+def test_the_stream_of_a_new_task_starts_from_its_pretrained_weights(cats, tmp_path):
+    source, checkpoint = cats
+    before = torch.load(checkpoint, weights_only=True)["state_dict"]
+    stream = "backbone.streams.det."
+    pretrained = {k.removeprefix(stream): v + 0.01 for k, v in before.items() if stream in k}
+    torch.save(pretrained, tmp_path / "pretrained.pth")
+    options = {"load_from": checkpoint, "completion": None, "optim_wrapper.optimizer.lr": 0}
+    options["model.backbone.pretrained"] = str(tmp_path / "pretrained.pth")
+    sources = dict(cats=source, mats=mask_source(tmp_path / "mats", ["floor", "mat"]))
+    final = train(own_config(tmp_path, sources, options)) / "final.pth"
+    after = torch.load(final, weights_only=True)["state_dict"]
+    for name, weight in pretrained.items():
+        assert torch.equal(after[stream + name], before[stream + name])
+        assert torch.equal(after[f"backbone.streams.seg.{name}"], weight)

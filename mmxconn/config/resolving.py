@@ -69,7 +69,7 @@ def plan_training(launch: Launch, measured: Measured | None = None) -> Plan:
         settings = with_roi_head_if_needed(settings, classes)
         if is_partly_labelled(settings, measured, origin) or leaves_classes_open(gaps, classes):
             settings["model"]["partly_labelled_classes"] = True
-        kept = kept_frames(sources)
+        kept = kept_frames([s for s in sources if not s.tasks or set(s.tasks) & set(classes)])
         network = training_network(JOINED, settings, measured, completion, kept, origin)
         check_class_names(network.sources_of("train"), network.classes)
         single_task: dict[str, Network | Path] = {}

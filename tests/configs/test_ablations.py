@@ -40,7 +40,11 @@ def steps(cfg):
 
 @pytest.mark.parametrize(
     "path",
-    sorted(p for f in FAMILIES for p in FOLDER.glob(f"{f}_*.py")),
+    [
+        *sorted(FOLDER.glob("caltech_cityscapes_*.py")),
+        # These are the same variants, on a parent that takes twice as long.
+        *(pytest.param(p, marks=pytest.mark.slow) for p in sorted(FOLDER.glob("birds_*.py"))),
+    ],
     ids=lambda path: path.stem,
 )
 def test_ablation_builds_and_reuses_the_steps(path, data_root, tmp_path):

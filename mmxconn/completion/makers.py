@@ -40,7 +40,8 @@ class Maker:
         self.true_values = MaskValues(
             len(network.classes.get("seg", ())), self._renumber.label_groups
         )
-        self._values_if_present, self._if_present = self.true_values.without(gaps.absent_masks)
+        self._values_if_present, becomes = self.true_values.without(gaps.absent_masks)
+        self._not_absent = becomes[IGNORED]  # all that is known of a pixel without a true mask
         self.values, _ = self._values_if_present.without(set(gaps.to_masks.values()))
 
     def frame(self, index: int) -> dict:
@@ -56,10 +57,8 @@ class Maker:
         return {*self.gaps.boxed, *self.gaps.to_boxes}
 
     def _narrowed(self, frame: dict, sam: Sam | None = None) -> np.ndarray:
-        mask = frame.get("gt_seg_map", np.full(frame["img"].shape[:2], IGNORED, np.uint8))
+        mask = frame.get("gt_seg_map", np.full(frame["img"].shape[:2], self._not_absent, np.uint8))
         outline = partial(sam.outline, frame["img"]) if sam else None
-        if "gt_seg_map" not in frame:  # a true mask's labels already leave out what is absent
-            mask = self._if_present[mask]
         return narrowed_by_boxes(
             mask, self._values_if_present, Boxes.in_frame(frame), self.gaps.to_masks, outline
         )

@@ -13,7 +13,7 @@ from mmxconn.config.heads import given_checkpoint, head_tasks, model_classes
 from mmxconn.config.one_task import has_streams
 from mmxconn.config.plan import JOINED, Measured
 from mmxconn.config.sources import AUTO, Source, read_sources
-from mmxconn.datasets.formats.images import FULL_RANGE
+from mmxconn.datasets.formats.images import FULL_RANGE, PixelRange
 from mmxconn.datasets.pixel_range import measure_pixel_range
 from mmxconn.datasets.sampling.turns import DEFAULT_INTERVAL
 from mmxconn.engine.checkpoints import local_checkpoint, read_meta
@@ -63,9 +63,8 @@ def fill_in_measured(
     _fill_in_lengths(settings, measured, trained(head_tasks(settings)), gaps)
     if not settings.get("pixel_range"):
         if "pixel_range" not in measured:
-            measured["pixel_range"] = list(
-                measure_pixel_range([s.frames("train") for s in sources])
-            )
+            frames = [source.frames("train") for source in sources]
+            measured["pixel_range"] = list(measure_pixel_range(frames, _learnt_ranges(settings)))
         if tuple(measured["pixel_range"]) != FULL_RANGE:
             settings["pixel_range"] = tuple(measured["pixel_range"])
     if anchor_settings(settings).get("scales") == AUTO:
@@ -91,6 +90,14 @@ def _learnt_scales(settings: dict, sources: Sequence[Source]) -> dict[str, float
         for s in sources
         if s.name in scales and np.isin(s.frames("train").image_digests(), trained_on).any()
     }
+
+
+def _learnt_ranges(settings: dict) -> list[PixelRange]:
+    """The full range is left out: a model that has seen only 8 bits has it too."""
+    given = [given_checkpoint(settings, task) for task in head_tasks(settings)]
+    starts = [settings["load_from"]] if settings.get("load_from") else filter(None, given)
+    ranges = [read_meta(local_checkpoint(each)).get("pixel_range", FULL_RANGE) for each in starts]
+    return [(low, high) for low, high in ranges if (low, high) != FULL_RANGE]
 
 
 def _fill_in_lengths(

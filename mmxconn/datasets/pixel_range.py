@@ -28,14 +28,21 @@ class _Values(NamedTuple):
     example: str
 
 
-def measure_pixel_range(datasets: Sequence[FrameDataset]) -> PixelRange:
-    """The values that become 0 and 255. 8-bit images play no part, and are not decoded."""
+def measure_pixel_range(
+    datasets: Sequence[FrameDataset], learnt: Sequence[PixelRange] = ()
+) -> PixelRange:
+    """The values that become 0 and 255. 8-bit images play no part, and are not decoded.
+
+    `learnt` has the ranges of the weights that training starts from. One that suits is kept.
+    """
     sources = [values for values in map(_measure, datasets) if values]
-    low, high = chosen = _range_for(sources) if sources else FULL_RANGE
+    for low, high in learnt:
+        holds_all = all(low <= each.low and each.high <= high for each in sources)
+        if holds_all and not any(_is_left_flat(each, (low, high)) for each in sources):
+            return low, high
+    chosen = _range_for(sources) if sources else FULL_RANGE
     for source in sources:
-        own_low, own_high = _range_for([source])
-        levels = 256 * (source.high - source.low) / (high - low)
-        if levels < _FEWEST_LEVELS and high - low > 2 * (own_high - own_low):
+        if _is_left_flat(source, chosen):
             found = ", ".join(f"{each.low} to {each.high} in {each.example}" for each in sources)
             raise InputError(
                 f"The sources' images of more than 8 bits hold unlike values: {found}. One model "
@@ -43,6 +50,12 @@ def measure_pixel_range(datasets: Sequence[FrameDataset]) -> PixelRange:
                 "source to the other's range or to 8 bits, or set pixel_range=(low, high)."
             )
     return chosen
+
+
+def _is_left_flat(source: _Values, pixel_range: PixelRange) -> bool:
+    (low, high), (own_low, own_high) = pixel_range, _range_for([source])
+    levels = 256 * (source.high - source.low) / (high - low)
+    return levels < _FEWEST_LEVELS and high - low > 2 * (own_high - own_low)
 
 
 def _range_for(sources: Sequence[_Values]) -> PixelRange:

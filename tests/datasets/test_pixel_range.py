@@ -49,3 +49,12 @@ def test_sources_share_a_range_unless_it_leaves_one_flat(source):
     assert measure_pixel_range([source(0, 1000), source(0, 4000)]) == (0, 4095)
     with pytest.raises(InputError, match=r"would be left flat.*pixel_range"):
         measure_pixel_range([source(0, 1000), source(0, 60000)])
+
+
+def test_a_learnt_range_is_kept_while_it_suits_the_images(source):
+    learnt = [(7000, 9000)]
+    assert measure_pixel_range([source(7500, 8200)], learnt) == (7000, 9000)
+    assert measure_pixel_range([source(0, 30, dtype=np.uint8)], learnt) == (7000, 9000)
+    for clipped_or_flat in (source(6000, 8000), source(8000, 9500), source(8000, 8100)):
+        chosen = measure_pixel_range([clipped_or_flat], learnt)
+        assert chosen == measure_pixel_range([clipped_or_flat]) != (7000, 9000)

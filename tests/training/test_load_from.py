@@ -1,7 +1,9 @@
 """A finished model gets another source."""
 
+import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 from mmxconn.apis.train import train
 from mmxconn.engine.checkpoints import read_meta
@@ -35,6 +37,27 @@ def test_the_old_source_keeps_its_scale_and_a_like_one_shares_it(cats, tmp_path)
 def test_other_data_under_the_old_name_is_measured(cats, tmp_path):
     cfg = own_config(tmp_path, dict(cats=buses(tmp_path / "b")), dict(load_from=cats[1]))
     assert plan_of(cfg).network.source_scales["cats"] < 0.7
+
+
+def thermal(folder, coldest):
+    source = box_source(folder, ["cat"])
+    for path in (folder / "images").iterdir():
+        Image.fromarray(np.asarray(Image.open(path))[..., 0].astype(np.uint16) + coldest).save(path)
+    return source
+
+
+@pytest.mark.parametrize("key", ["load_from", "single_task.det.checkpoint"])
+def test_deep_images_are_converted_as_the_checkpoint_learnt_them(cats, tmp_path, key):
+    sources = dict(cats=thermal(tmp_path / "t", 8000))
+    measured = plan_of(own_config(tmp_path, sources)).network.pixel_range
+    assert 7900 < measured[0] < 8000
+    assert plan_of(own_config(tmp_path, sources, {key: cats[1]})).network.pixel_range == measured
+
+    content = torch.load(cats[1], weights_only=True)
+    content["meta"]["pixel_range"] = (7800, 8400)
+    torch.save(content, tmp_path / "thermal.pth")
+    cfg = own_config(tmp_path, sources, {key: tmp_path / "thermal.pth"})
+    assert plan_of(cfg).network.pixel_range == (7800, 8400)
 
 
 def test_the_stream_of_a_new_task_starts_from_its_pretrained_weights(cats, tmp_path):

@@ -28,7 +28,7 @@ _alone = dict(
 )
 single_task = dict(
     _delete_=True,
-    det=dict(train_cfg=dict(max_iters=1600), **_alone),
+    det=dict(train_cfg=dict(max_iters=3600), **_alone),
     seg=dict(train_cfg=dict(max_iters=1250), **_alone),
 )
 train_cfg = dict(max_iters=80)

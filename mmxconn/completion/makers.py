@@ -57,7 +57,8 @@ class Maker:
         return {*self.gaps.boxed, *self.gaps.to_boxes}
 
     def _narrowed(self, frame: dict, sam: Sam | None = None) -> np.ndarray:
-        mask = frame.get("gt_seg_map", np.full(frame["img"].shape[:2], self._not_absent, np.uint8))
+        if (mask := frame.get("gt_seg_map")) is None:
+            mask = np.full(frame["img"].shape[:2], self._not_absent, np.uint8)
         outline = partial(sam.outline, frame["img"]) if sam else None
         return narrowed_by_boxes(
             mask, self._values_if_present, Boxes.in_frame(frame), self.gaps.to_masks, outline

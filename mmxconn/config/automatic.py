@@ -9,10 +9,11 @@ import numpy as np
 
 from mmxconn.config import measuring, sizing
 from mmxconn.config.completion import Gaps
-from mmxconn.config.heads import given_checkpoint, head_tasks, model_classes
+from mmxconn.config.heads import head_tasks, model_classes
 from mmxconn.config.one_task import has_streams
 from mmxconn.config.plan import JOINED, Measured
 from mmxconn.config.sources import AUTO, Source, read_sources
+from mmxconn.config.starts import start_checkpoint, start_meta
 from mmxconn.datasets.formats.images import FULL_RANGE, PixelRange
 from mmxconn.datasets.pixel_range import measure_pixel_range
 from mmxconn.datasets.sampling.turns import DEFAULT_INTERVAL
@@ -68,7 +69,7 @@ def fill_in_measured(
         if tuple(measured["pixel_range"]) != FULL_RANGE:
             settings["pixel_range"] = tuple(measured["pixel_range"])
     if anchor_settings(settings).get("scales") == AUTO:
-        start = settings.get("load_from") or given_checkpoint(settings, "det")
+        start = start_checkpoint(settings, "det")
         if "anchors" not in measured and start:
             measured.update(measuring.stored_anchors(read_meta(local_checkpoint(start)), start))
         elif "anchors" not in measured:
@@ -94,9 +95,7 @@ def _learnt_scales(settings: dict, sources: Sequence[Source]) -> dict[str, float
 
 def _learnt_ranges(settings: dict) -> list[PixelRange]:
     """The full range is left out: a model that has seen only 8 bits has it too."""
-    given = [given_checkpoint(settings, task) for task in head_tasks(settings)]
-    starts = [settings["load_from"]] if settings.get("load_from") else filter(None, given)
-    ranges = [read_meta(local_checkpoint(each)).get("pixel_range", FULL_RANGE) for each in starts]
+    ranges = [start_meta(settings, t).get("pixel_range", FULL_RANGE) for t in head_tasks(settings)]
     return [(low, high) for low, high in ranges if (low, high) != FULL_RANGE]
 
 

@@ -2,14 +2,13 @@
 
 import copy
 from collections.abc import Collection
-from pathlib import Path
 
 from mmxconn.compat.config_trees import merged
 from mmxconn.config.classes import known_box_classes, union_of_classes
 from mmxconn.config.one_task import has_streams, single_task_settings
 from mmxconn.config.plan import Measured
 from mmxconn.config.sources import Source, read_sources
-from mmxconn.engine.checkpoints import read_meta
+from mmxconn.config.starts import given_checkpoint, start_meta
 from mmxconn.errors import InputError
 from mmxconn.models.branches.detection import is_classless
 
@@ -83,14 +82,9 @@ def is_partly_labelled(settings: dict, measured: Measured, origin: str) -> bool:
     if not (sources := class_sources(settings, origin).get("det")):
         return False
     if "partly_labelled" not in measured:
-        start = settings.get("load_from") or given_checkpoint(settings, "det")
-        model = read_meta(start).get("model", {}) if start and Path(start).is_file() else {}
+        model = start_meta(settings, "det").get("model", {})
         measured["partly_labelled"] = bool(model.get("partly_labelled_classes"))
     classes = union_of_classes(sources, "det")
     return measured["partly_labelled"] or not all(
         all(known_box_classes(source, classes)) for source in sources
     )
-
-
-def given_checkpoint(settings: dict, task: str) -> str | None:
-    return ((settings.get("single_task") or {}).get(task) or {}).get("checkpoint")

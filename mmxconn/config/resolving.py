@@ -14,7 +14,6 @@ from mmxconn.config.classes import check_class_names
 from mmxconn.config.completion import leaves_classes_open, plan_completion
 from mmxconn.config.expanding import expanded
 from mmxconn.config.heads import (
-    given_checkpoint,
     head_tasks,
     is_partly_labelled,
     model_classes,
@@ -28,8 +27,10 @@ from mmxconn.config.networks import bare_network, training_network
 from mmxconn.config.one_task import single_task_settings
 from mmxconn.config.plan import JOINED, TEACHER, Launch, Measured, Network, Plan
 from mmxconn.config.sources import AUTO, read_sources
+from mmxconn.config.starts import start_checkpoint
 from mmxconn.console.log import tell, use_console
 from mmxconn.datasets.scales import only_scale
+from mmxconn.engine.checkpoints import local_checkpoint
 
 
 def read_launch(cfg: Config) -> Launch:
@@ -56,7 +57,7 @@ def plan_training(launch: Launch, measured: Measured | None = None) -> Plan:
     with naming_mistakes(origin, "the config"):
         settings, classes = launch.config, model_classes(launch.config, origin)
         sources = read_sources(settings, origin)
-        given = [t for t in classes if settings.get("load_from") or given_checkpoint(settings, t)]
+        given = [task for task in classes if start_checkpoint(settings, task)]
         taught = {task for source in sources if "train" in source.splits for task in source.tasks}
         classes = {task: names for task, names in classes.items() if task in (*taught, *given)}
         completion = plan_completion(settings, sources, classes, origin)
@@ -79,7 +80,7 @@ def plan_training(launch: Launch, measured: Measured | None = None) -> Plan:
                 own = single_task_settings(settings, task, origin)
                 teachers[task] = {**own["model"], "classes": {task: network.classes[task]}}
                 single_task[task] = (
-                    Path(entry["checkpoint"])
+                    local_checkpoint(entry["checkpoint"])
                     if entry.get("checkpoint")
                     else training_network(task, own, measured, completion, kept, origin)
                 )

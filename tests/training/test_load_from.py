@@ -5,8 +5,11 @@ import pytest
 import torch
 from PIL import Image
 
+from mmxconn.apis.config_files import load_config
+from mmxconn.apis.print_config import resolved_config
 from mmxconn.apis.train import train
 from mmxconn.engine.checkpoints import read_meta
+from mmxconn.errors import InputError
 from tests.own_data import box_source, mask_source, own_config
 from tests.plans import plan_of
 
@@ -74,3 +77,25 @@ def test_the_stream_of_a_new_task_starts_from_its_pretrained_weights(cats, tmp_p
     for name, weight in pretrained.items():
         assert torch.equal(after[stream + name], before[stream + name])
         assert torch.equal(after[f"backbone.streams.seg.{name}"], weight)
+
+
+@pytest.mark.parametrize("key", ["load_from", "single_task.det.checkpoint"])
+def test_a_missing_checkpoint_stops_training_but_not_print_config(tiny_config, tmp_path, key):
+    cfg = load_config(tiny_config, {key: str(tmp_path / "later.pth"), "work_dir": str(tmp_path)})
+    assert "later.pth" in resolved_config(cfg)
+    with pytest.raises(InputError, match=r"later\.pth: no such checkpoint file"):
+        train(cfg)
+
+
+@pytest.mark.parametrize("key", ["load_from", "single_task.det.checkpoint"])
+def test_a_checkpoint_named_by_url_counts_like_a_file(cats, tmp_path, key, monkeypatch):
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path))
+    downloaded = tmp_path / "hub/checkpoints/cats.pth"
+    downloaded.parent.mkdir(parents=True)
+    content = torch.load(cats[1], weights_only=True)
+    content["meta"]["model"]["partly_labelled_classes"] = True
+    torch.save(content, downloaded)
+
+    plan = plan_of(own_config(tmp_path, dict(cats=cats[0]), {key: "http://localhost/cats.pth"}))
+    assert (plan.network.load_from or plan.single_task["det"]) == downloaded
+    assert plan.network.model["partly_labelled_classes"]

@@ -2,12 +2,15 @@
 
 from pathlib import Path
 
-from mmengine.config import Config
+from mmengine.config import Config, config
 from mmengine.config.utils import MODULE2PACKAGE
+from mmengine.utils import is_installed
 
 
 def register() -> None:
     MODULE2PACKAGE.setdefault("mmxconn", "mmxconn")
+    # For each base that a config names, mmengine would list all installed packages anew.
+    config.is_installed = lambda package: package == "mmxconn" or is_installed(package)
 
 
 def config_path(name: str) -> Path:

@@ -13,6 +13,7 @@ model = dict(
     rpn_head=dict(feat_channels=8),
     decode_head=dict(channels=16),
 )
+multi_class = dict(model=dict(test_cfg=dict(rpn=dict(max_per_img=30))))
 source_defaults = dict(patches=dict(size=(64, 64), count=1))
 num_workers = 0
 train_cfg = dict(max_iters=4, interval=1)

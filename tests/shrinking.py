@@ -17,6 +17,7 @@ def shrunk_config(path, work_dir, **options):
         "model.backbone.widths": WIDTHS,
         "model.rpn_head.feat_channels": 8,
         "model.decode_head.channels": 16,
+        "multi_class.model.test_cfg.rpn.max_per_img": 30,
     }
     cfg = load_config(path, narrow | options, work_dir)
     limit_iterations(cfg, 2)

@@ -12,6 +12,7 @@ from mmxconn.ablation.findings import compare
 from mmxconn.ablation.planning import plan_study
 from mmxconn.ablation.variant_files import read_variants
 from mmxconn.apis.ablate import ablate
+from mmxconn.apis.command_line import limit_iterations
 from mmxconn.apis.config_files import load_config
 from mmxconn.apis.train import train
 from mmxconn.config.resolving import read_launch
@@ -148,6 +149,7 @@ def test_cross_validation_opens_no_test_set(tiny_config, streets, tmp_path):
     hidden = shutil.ignore_patterns("val", "set0[6-9]", "set10")
     data = shutil.copytree(streets, tmp_path / "data", ignore=hidden)
     cfg = load_config(tiny_config, {"data_root": str(data)}, tmp_path / "study")
+    limit_iterations(cfg, 2)
     with pytest.raises(InputError, match="no test images"):
         ablate(cfg, ["share1"])
     assert not (tmp_path / "study").exists()

@@ -67,6 +67,7 @@ def relative_error(actual, expected):
     return float((actual - expected).norm() / expected.norm())
 
 
+@pytest.mark.slow
 @torch.no_grad()
 def test_faster_rcnn_and_pspnet_keep_their_outputs(tmp_path):
     detector = plain_model(
@@ -225,7 +226,7 @@ def test_a_network_has_upstreams_default_outputs():
     assert [each.shape[1] for each in stream(torch.zeros(1, 3, 32, 32))] == [2, 4, 8, 16]
 
 
-@pytest.mark.parametrize("head", ["FCOSHead", "RPNHead"])
+@pytest.mark.parametrize("head", ["FCOSHead", pytest.param("RPNHead", marks=pytest.mark.slow)])
 def test_a_resnet_with_one_map_trains_from_a_config(head, tiny_config, tmp_path):
     network = dict(type="mmdet.ResNet", depth=18, stem_channels=2, base_channels=2)
     stream = dict(network=network, out_blocks=["layer3"])

@@ -13,8 +13,8 @@ from tests.tiny_model import REPO, losses_of, sample
 
 # The presets for own data have no sources, and have tests of their own.
 CONFIGS = sorted(p for p in (REPO / "configs/xconn").glob("*.py") if "own_data" not in p.name)
-# Each differs little from a config that every run trains, or is very large.
-SLOW = ("r50_fpn", "cityscapes_ccnet", "zhang", "r18", "voc")
+# Each is very large, or is trained by another check, or differs little from one that is.
+SLOW = ("r50_fpn", "cityscapes_ccnet", "zhang", "r18", "voc", "birds", "streets", "camvid")
 
 
 @pytest.mark.parametrize("path", CONFIGS, ids=lambda path: path.stem)

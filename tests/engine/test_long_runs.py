@@ -39,7 +39,7 @@ def assert_same_outcome(work_dir, undisturbed):
         assert_same_weights(work_dir / name, undisturbed / name)
 
 
-@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("workers", [pytest.param(0, marks=pytest.mark.slow), 2])
 def test_a_run_killed_in_every_step_resumes_bit_for_bit(train, work_dir, undisturbed, workers):
     option = f"num_workers={workers}"
     for fault in ("kill:det:4", "kill:seg:val", "kill:joint:5"):

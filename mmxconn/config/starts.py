@@ -12,6 +12,6 @@ def start_checkpoint(settings: dict, task: str) -> str | None:
 
 
 def start_meta(settings: dict, task: str) -> dict:
-    """Empty while the file is missing: a config can be checked without it, and training says so."""
+    """Empty if the file is missing, which training reports before any step."""
     start = start_checkpoint(settings, task)
     return read_meta(path) if start and (path := local_checkpoint(start)).is_file() else {}

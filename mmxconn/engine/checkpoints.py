@@ -1,11 +1,14 @@
 """The checkpoint format: tensors and plain data, written whole or not at all."""
 
 import copy
+import hashlib
 import os
 from collections.abc import Mapping
 from functools import lru_cache
+from http.client import HTTPException
 from pathlib import Path, PurePath
 from typing import Any
+from urllib.parse import urlsplit
 
 import numpy as np
 import torch
@@ -84,10 +87,17 @@ def local_checkpoint(name: str | Path) -> Path:
     """Stock configs name their `load_from` by URL. Keep it where torch keeps such downloads."""
     if not str(name).startswith(("https://", "http://")):
         return Path(name)
-    path = Path(torch.hub.get_dir(), "checkpoints", str(name).rpartition("/")[2])
+    url = str(name)
+    digest = hashlib.sha256(url.encode()).hexdigest()[:12]  # many URLs end in final.pth
+    path = Path(torch.hub.get_dir(), "checkpoints", f"{digest}-{Path(urlsplit(url).path).name}")
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
-        torch.hub.download_url_to_file(str(name), str(path))
+        try:
+            torch.hub.download_url_to_file(url, str(path))
+        except (OSError, HTTPException) as error:
+            raise InputError(
+                f"{url}: could not download this checkpoint ({error}). Name a local copy instead."
+            ) from error
     return path
 
 

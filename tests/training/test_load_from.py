@@ -1,5 +1,9 @@
 """A finished model gets another source."""
 
+import threading
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+
 import numpy as np
 import pytest
 import torch
@@ -8,7 +12,7 @@ from PIL import Image
 from mmxconn.apis.config_files import load_config
 from mmxconn.apis.print_config import resolved_config
 from mmxconn.apis.train import train
-from mmxconn.engine.checkpoints import read_meta
+from mmxconn.engine.checkpoints import local_checkpoint, read_meta
 from mmxconn.errors import InputError
 from tests.own_data import box_source, mask_source, own_config
 from tests.plans import plan_of
@@ -87,15 +91,35 @@ def test_a_missing_checkpoint_stops_training_but_not_print_config(tiny_config, t
         train(cfg)
 
 
+@pytest.fixture
+def url(tmp_path, monkeypatch):
+    """Where `tmp_path` is served."""
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path / "torch"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as web:
+        threading.Thread(target=web.serve_forever, args=[0.01], daemon=True).start()
+        yield f"http://127.0.0.1:{web.server_port}"
+        web.shutdown()
+
+
 @pytest.mark.parametrize("key", ["load_from", "single_task.det.checkpoint"])
-def test_a_checkpoint_named_by_url_counts_like_a_file(cats, tmp_path, key, monkeypatch):
-    monkeypatch.setenv("TORCH_HOME", str(tmp_path))
-    downloaded = tmp_path / "hub/checkpoints/cats.pth"
-    downloaded.parent.mkdir(parents=True)
+def test_a_checkpoint_named_by_url_counts_like_a_file(cats, tmp_path, key, url):
     content = torch.load(cats[1], weights_only=True)
     content["meta"]["model"]["partly_labelled_classes"] = True
-    torch.save(content, downloaded)
+    torch.save(content, served := tmp_path / "cats.pth")
 
-    plan = plan_of(own_config(tmp_path, dict(cats=cats[0]), {key: "http://localhost/cats.pth"}))
-    assert (plan.network.load_from or plan.single_task["det"]) == downloaded
+    plan = plan_of(own_config(tmp_path, dict(cats=cats[0]), {key: f"{url}/cats.pth"}))
+    assert (plan.network.load_from or plan.single_task["det"]).read_bytes() == served.read_bytes()
     assert plan.network.model["partly_labelled_classes"]
+
+
+def test_each_url_is_downloaded_once_to_a_file_of_its_own(tmp_path, url):
+    for task in ("det", "seg"):
+        (tmp_path / task).mkdir()
+        (tmp_path / task / "final.pth").write_text(task)
+        path = local_checkpoint(f"{url}/{task}/final.pth?download=1")
+        assert (path.read_text(), path.suffix) == (task, ".pth")
+        (tmp_path / task / "final.pth").unlink()
+        assert local_checkpoint(f"{url}/{task}/final.pth?download=1") == path
+    with pytest.raises(InputError, match=r"gone\.pth: could not download .*404"):
+        local_checkpoint(f"{url}/gone.pth")

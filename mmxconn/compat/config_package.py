@@ -1,5 +1,6 @@
 """mmengine allows `_base_ = 'package::...'` only for the packages on its own list."""
 
+from functools import cache
 from pathlib import Path
 
 from mmengine.config import Config, config
@@ -10,7 +11,8 @@ from mmengine.utils import is_installed
 def register() -> None:
     MODULE2PACKAGE.setdefault("mmxconn", "mmxconn")
     # For each base that a config names, mmengine would list all installed packages anew.
-    config.is_installed = lambda package: package == "mmxconn" or is_installed(package)
+    was_installed = cache(is_installed)
+    config.is_installed = lambda package: was_installed(package) or is_installed(package)
 
 
 def config_path(name: str) -> Path:

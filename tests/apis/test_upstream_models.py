@@ -67,7 +67,6 @@ def relative_error(actual, expected):
     return float((actual - expected).norm() / expected.norm())
 
 
-@pytest.mark.slow
 @torch.no_grad()
 def test_faster_rcnn_and_pspnet_keep_their_outputs(tmp_path):
     detector = plain_model(

@@ -107,7 +107,7 @@ def test_a_value_that_the_base_replaces_is_named(tmp_path, logged):
     plan_run(read_launch(own_config(tmp_path, sources, options)))
     output = logged()
     assert "is 2, not 300: with this data, single_task.det.train_cfg.max_iters counts" in output
-    assert "is 300, not 900: with this data, multi_class.model.test_cfg.rpn.max_per_img" in output
+    assert "is 30, not 900: with this data, multi_class.model.test_cfg.rpn.max_per_img" in output
     assert "single_task.seg" not in output
 
 

@@ -51,6 +51,7 @@ def test_channels_strides_and_classes_follow_from_the_backbone_and_the_neck():
         ("FCOSHead", "neck.in_channels", [6, 9], r"neck.in_channels is \[6, 9\], .* \[6, 8\]"),
         ("FCOSHead", "rpn_head.in_channels", 9, r"model\.rpn_head\.in_channels is 9, .* it 8;"),
         ("FCOSHead", "rpn_head.strides", [8, 16], r"strides is \[8, 16\], .* \[8, 16, 32\]"),
+        ("GFLHead", "rpn_head.anchor_generator.strides", [8], r"is \[8\], .* \[8, 16, 32\]"),
         ("FCOSHead", "neck", None, r"rpn_head needs maps of one width, but they have \[6, 8\]"),
         ("GFLHead", "rpn_head.num_classes", 2, "num_classes=2, but the data has 3: ant, bee, cow"),
         ("GFLHead", "rpn_head.type", "GFLHead", "not a registered class"),
